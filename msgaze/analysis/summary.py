@@ -1,0 +1,68 @@
+"""Means over scenes, with their uncertainty."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from msgaze.errors import InputError
+
+STATISTICS = ("mean", "low", "high", "n")
+_DRAWS_AT_ONCE = 1 << 22
+
+
+def summarize(
+    scores: xr.Dataset | xr.DataArray,
+    *,
+    over: Sequence[str] = ("observer", "predictor"),
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Each metric's mean over scenes, with a percentile bootstrap interval over scenes.
+
+    Scores are first averaged within a scene, across those dims of `over` that they have. The result has
+    `mean`, `low`, `high` and `n`, the number of scenes with a score, over `metric` and the other dims.
+    This computes `scores`.
+    """
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must lie between 0 and 1, not {confidence}.")
+    if isinstance(scores, xr.DataArray):
+        scores = scores.to_dataset(name=scores.name or "score")
+    values = per_scene_means(scores.compute().to_dataarray("metric"), over).transpose(..., "scene")
+    rows = values.values.reshape(-1, values.sizes["scene"])
+    low, high = bootstrap(rows, confidence, resamples, seed)
+    n = np.isfinite(rows).sum(axis=1)
+    mean = np.where(n > 0, np.nansum(rows, axis=1) / np.maximum(n, 1), np.nan)
+    frame = values.isel(scene=0, drop=True)
+    parts = {
+        name: frame.copy(data=v.reshape(frame.shape))
+        for name, v in zip(STATISTICS, (mean, low, high, n), strict=True)
+    }
+    return xr.Dataset(parts, attrs=scores.attrs | {"confidence": confidence, "resamples": resamples})
+
+
+def per_scene_means(scores: xr.DataArray, over: Sequence[str] = ("observer", "predictor")) -> xr.DataArray:
+    """Average within each scene, skipping undefined scores."""
+    dims = [dim for dim in over if dim in scores.dims]
+    scores = scores if "scene" in scores.dims else scores.expand_dims("scene")
+    return scores.sum(dims, min_count=1) / scores.count(dims).clip(min=1) if dims else scores
+
+
+def bootstrap(rows: np.ndarray, confidence: float, resamples: int, seed: int) -> np.ndarray:
+    """The interval (2, row) of each row's mean, resampling its defined values; NaN with fewer than two."""
+    bounds = np.full((2, len(rows)), np.nan)
+    patterns, group = np.unique(np.isfinite(rows), axis=0, return_inverse=True)
+    for i, defined in enumerate(patterns):
+        if (n := int(defined.sum())) < 2:
+            continue
+        # A resample is a count per scene, so all rows' means are one matrix product.
+        rng, values, means = np.random.default_rng(seed), rows[group == i][:, defined], []
+        for start in range(0, resamples, step := max(1, _DRAWS_AT_ONCE // n)):
+            draws = rng.integers(n, size=(min(step, resamples - start), n))
+            draws += n * np.arange(len(draws))[:, None]
+            means.append(np.bincount(draws.ravel(), minlength=draws.size).reshape(-1, n) @ values.T / n)
+        bounds[:, group == i] = np.quantile(
+            np.concatenate(means), [(1 - confidence) / 2, (1 + confidence) / 2], axis=0
+        )
+    return bounds

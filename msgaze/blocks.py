@@ -1,0 +1,293 @@
+"""The one bridge from per-scene kernels to Dask: aligning, batching, cropping and broadcasting."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.graph_manipulation import clone
+
+from msgaze import schema
+from msgaze.errors import InputError
+
+CHUNK_BYTES = 30 << 20
+"""The size of a chunk. Up to 32 MiB the allocator reuses memory; above, every chunk faults in fresh pages."""
+_WORK_BYTES = 400 << 20  # Maps that one task draws and discards: about 0.2 s of work.
+_EAGER_BYTES = 1 << 30  # A larger result stays lazy even where its inputs are in memory.
+
+
+class Scene(NamedTuple):
+    label: str
+    height: int
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+
+class Input(NamedTuple):
+    """An array, and the dims that a kernel must see whole. The others may be split between tasks."""
+
+    array: xr.DataArray
+    core: tuple[str, ...] = ()
+
+
+def planes(array: xr.DataArray, *core: str) -> Input:
+    return Input(array, (*core, *schema.PLANE))
+
+
+def per_scene(
+    kernel: Callable[..., None],
+    inputs: Mapping[str, Input | None],
+    like: xr.Dataset | xr.DataArray,
+    out: Mapping[str, int],
+    dtype: Any,
+    *,
+    maps_drawn: int = 0,
+    lazy: bool = False,
+) -> xr.DataArray:
+    """Call `kernel(scene, out, **inputs)` for every scene of `like`, a batch of scenes to a task.
+
+    The kernel sees NumPy arrays of shape (free..., core...). Free dims are those of all inputs, in one
+    order, of size 1 where an input lacks them. Planes arrive cropped to the scene. It fills `out`, which
+    has the free dims and then the dims given here, and starts as zeros; padding becomes NaN.
+    `maps_drawn` per scene sizes the batches where no input holds pixels.
+    """
+    scenes = schema.scenes(like)
+    given = _aligned({name: value for name, value in inputs.items() if value is not None}, like, scenes)
+    sizes = {d: n for array, core in given.values() for d, n in array.sizes.items() if d not in core}
+    first = [dim for dim in schema.TRIAL[1:] if dim in sizes]
+    free = first + [dim for dim in sizes if dim not in schema.TRIAL]
+    if clash := set(free) & set(out):
+        raise InputError(f"An input has the dim {clash.pop()!r}, which the result needs. Rename it.")
+
+    order = ["scene", *free]
+    arrays = {
+        name: array.variable.transpose(*order, *core, missing_dims="ignore")
+        for name, (array, core) in given.items()
+    }
+    layouts = [
+        _Layout(name, tuple(d in arrays[name].dims and d not in core for d in order), core)
+        for name, (_, core) in given.items()
+    ]
+    task = _Task(kernel, tuple(layouts), tuple(out.items()), np.dtype(dtype))
+    cell_bytes = math.prod(out.values()) * task.dtype.itemsize
+    total_bytes = len(scenes) * math.prod(sizes[dim] for dim in free) * cell_bytes
+    if lazy or total_bytes > _EAGER_BYTES or any(array.chunks is not None for array in arrays.values()):
+        work = maps_drawn * 4 * int(scenes["height"].max() * scenes["width"].max())
+        chunks = _chunks(given, {"scene": len(scenes)} | {d: sizes[d] for d in free}, cell_bytes, work)
+        data: Any = _graph(task, scenes, arrays, chunks)
+    else:
+        data = task(scenes, *(array.values for array in arrays.values()))
+
+    result = xr.DataArray(data, dims=[*order, *out])
+    if "scene" not in like.dims:
+        result = result.isel(scene=0)
+    coords: dict[Hashable, xr.Variable] = {}
+    sources: list[tuple[Any, Any]] = [
+        (like, ("scene", *schema.PLANE)),
+        *((a, order) for a, _ in given.values()),
+    ]
+    for source, allowed in sources:
+        for name, coord in source.coords.variables.items():
+            fits = all(d in allowed and result.sizes.get(d) == n for d, n in coord.sizes.items())
+            if fits and (coord.dims or name not in result.dims):
+                coords.setdefault(name, coord)
+    return result.assign_coords(coords)
+
+
+def per_plane(
+    kernel: Callable[[np.ndarray], Any], image: Input, out: Mapping[str, int], dtype: Any
+) -> xr.DataArray:
+    """Apply a function of one image (core...) that returns one result (out...)."""
+    return per_scene(partial(_each, kernel, len(image.core)), {"image": image}, image.array, out, dtype)
+
+
+def _each(
+    kernel: Callable[[np.ndarray], Any], n_core: int, _: Scene, out: np.ndarray, image: np.ndarray
+) -> None:
+    for index in np.ndindex(image.shape[:-n_core]):
+        out[index] = kernel(image[index])
+
+
+def fold(objects: xr.DataArray, merge: Callable[[list[Any]], Any]) -> xr.DataArray:
+    """Merge one object per scene into one for the collection, as a tree.
+
+    The objects are computed anew for this. Otherwise Dask would hold all that they derive from until the
+    merge is done and the second pass can start.
+    """
+    step = partial(_merged, merge)
+    if objects.chunks is None:
+        return xr.DataArray(step(objects.values, keepdims=False))
+    meta = np.empty((), object)
+    merged = da.reduction(
+        clone(objects.data), step, step, dtype=object, split_every=8, meta=meta, name="fold"
+    )
+    return xr.DataArray(merged)
+
+
+def _merged(
+    merge: Callable[[list[Any]], Any], block: np.ndarray, axis: Any = None, keepdims: bool = True
+) -> Any:
+    boxed = np.empty((1,) * block.ndim if keepdims else (), object)
+    boxed.fill(merge(list(block.flat)))
+    return boxed
+
+
+def at(array: np.ndarray, index: tuple[int, ...]) -> Any:
+    """Index a kernel's input by an index over the free dims, some of which it may lack."""
+    return array[tuple(i if n > 1 else 0 for i, n in zip(index, array.shape, strict=False))]
+
+
+def split(size: int, step: int) -> tuple[int, ...]:
+    """Chunks of `step`, and the remainder."""
+    step = max(1, min(step, size))
+    return (step,) * (size // step) + ((size % step,) if size % step else ()) or (0,)
+
+
+class _Layout(NamedTuple):
+    name: str
+    present: tuple[bool, ...]  # Over scene and the free dims.
+    core: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Task:
+    kernel: Callable[..., None]
+    layouts: tuple[_Layout, ...]
+    out: tuple[tuple[str, int], ...]
+    dtype: np.dtype
+
+    def __call__(self, scenes: np.ndarray, *blocks: Any) -> np.ndarray:
+        arrays = []
+        for layout, block in zip(self.layouts, blocks, strict=True):
+            while isinstance(block, list):  # Dask wraps the single chunk of each core dim.
+                (block,) = block
+            arrays.append(np.expand_dims(block, [i for i, has in enumerate(layout.present) if not has]))
+        n_free = len(self.layouts[0].present)
+        free = np.broadcast_shapes(*(array.shape[1:n_free] for array in arrays))
+        result = np.zeros((len(scenes), *free, *(size for _, size in self.out)), self.dtype)
+        draws = tuple(dim for dim, _ in self.out[-2:]) == schema.PLANE
+        for i, record in enumerate(scenes.tolist()):
+            scene = Scene(*record)
+            crop = (..., slice(scene.height), slice(scene.width))
+            inputs = {}
+            for layout, array in zip(self.layouts, arrays, strict=True):
+                view = array[i if layout.present[0] else 0, ...]
+                inputs[layout.name] = view[crop] if layout.core[-2:] == schema.PLANE else view
+            self.kernel(scene, result[i][crop] if draws else result[i, ...], **inputs)
+            if draws and self.dtype.kind == "f":
+                result[i, ..., scene.height :, :] = result[i, ..., scene.width :] = np.nan
+        return result
+
+
+def _aligned(
+    inputs: dict[str, Input], like: xr.Dataset | xr.DataArray, scenes: np.ndarray
+) -> dict[str, Input]:
+    """Order every input by the labels of `like`, or of the first input that has the dim."""
+    indexes = {dim: like.indexes[dim] for dim in schema.TRIAL if dim in like.indexes}
+    aligned = {}
+    for name, (array, core) in inputs.items():
+        what = f"`{name}`"
+        if "scene" in array.dims and "scene" not in like.dims:
+            if "scene" not in like.coords:
+                raise InputError(f"{what} has several scenes, but the other input has none.")
+            array = schema.match(array, {"scene": like["scene"].expand_dims("scene").to_index()}, what)
+        for dim in schema.TRIAL[1:]:
+            if dim in array.indexes and dim not in like.dims and dim in like.coords:
+                one = {dim: like[dim].expand_dims(dim).to_index()}
+                array = schema.match(array, one, what).isel({dim: 0})
+        array = schema.match(array, indexes, what)
+        indexes = {d: i for d, i in array.indexes.items() if d in array.dims and d not in core} | indexes
+        if core[-2:] == schema.PLANE and array is not like:
+            _check_sizes(array, like, scenes, name)
+        aligned[name] = Input(array, core)
+    return aligned
+
+
+def _check_sizes(array: xr.DataArray, like: xr.Dataset | xr.DataArray, scenes: np.ndarray, name: str) -> None:
+    canvas = (array.sizes["y"], array.sizes["x"])
+    own = np.broadcast_to(schema.scenes(array), scenes.shape)
+    if "height" not in array.coords:  # A bare array may be padded to the dataset's canvas.
+        tight = (scenes["height"].max(), scenes["width"].max())
+        if "scene" in array.dims and canvas in (tight, (like.sizes.get("y"), like.sizes.get("x"))):
+            return
+    for i in np.flatnonzero((own["height"] != scenes["height"]) | (own["width"] != scenes["width"]))[:1]:
+        wrong = schema.size_mismatch(
+            f"A map in `{name}`", own[i].item()[1:], scenes[i][0], scenes[i].item()[1:]
+        )
+        raise InputError(f"{wrong} Nothing is resized unless asked: read_maps takes resize=True.")
+
+
+def _chunks(
+    inputs: dict[str, Input], sizes: dict[Any, int], cell_bytes: int, work: int
+) -> dict[Hashable, tuple[int, ...]]:
+    """Leave lazy pixels in the chunks they come in; otherwise fill the budgets for output and work."""
+    chunks: dict[Hashable, tuple[int, ...]] = {}
+    widest = 0
+    for array, core in inputs.values():
+        if "scene" in array.dims:
+            widest = max(widest, array.nbytes // array.sizes["scene"])
+        if core[-2:] == schema.PLANE and array.chunks:
+            chunks = {d: c for d, c in array.variable.chunksizes.items() if d not in core} | chunks
+    room = CHUNK_BYTES // max(cell_bytes, 1)
+    for dim in reversed(list(sizes)[1:]):
+        chunks[dim] = _capped(chunks.get(dim, (sizes[dim],)), room)
+        room //= max(1, *chunks[dim])
+    if "scene" in chunks:
+        # Joining the chunks of a core dim, such as the bands, makes each batch that much larger.
+        held = max(_scene_bytes(array, core) for array, core in inputs.values())
+        chunks["scene"] = _capped(chunks["scene"], min(room, 4 * CHUNK_BYTES // max(held, 1)))
+    else:
+        step = min(room, CHUNK_BYTES // max(widest, 1))
+        if work:
+            step = min(step, _WORK_BYTES // work, -(-sizes["scene"] // 8))
+        chunks["scene"] = split(sizes["scene"], step)
+    return {dim: chunks[dim] for dim in sizes}
+
+
+def _capped(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
+    """Cut chunks that are well above `most` into near-equal parts."""
+    most = max(most, 1)
+    if max(chunks) <= most * 1.5:
+        return chunks
+    return tuple(part for size in chunks for part in split(size, -(-size // -(-max(size, 1) // most))))
+
+
+def _scene_bytes(array: xr.DataArray, core: tuple[str, ...]) -> int:
+    if not array.chunks or "scene" not in array.dims:
+        return 0
+    extents = (sum(c) if d in core else max(c) for d, c in array.variable.chunksizes.items() if d != "scene")
+    return math.prod(extents) * array.dtype.itemsize
+
+
+def _graph(
+    task: _Task, scenes: np.ndarray, arrays: dict[str, xr.Variable], chunks: dict[Hashable, tuple[int, ...]]
+) -> da.Array:
+    arguments = [da.from_array(scenes, chunks=(chunks["scene"],), inline_array=True), ("scene",)]
+    for layout, array in zip(task.layouts, arrays.values(), strict=True):
+        target = tuple((n,) if d in layout.core else chunks[d] for d, n in array.sizes.items())
+        if array.chunks is not None:
+            data = array.data.rechunk(target)
+        else:
+            # Hashing pixels to name them would take longer than scoring them.
+            data = da.from_array(
+                array.values, chunks=target, name=None if array.nbytes < CHUNK_BYTES else False
+            )
+        arguments += [data, tuple(f"{layout.name} {d}" if d in layout.core else d for d in array.dims)]
+    new_axes = {f"out {dim}": size for dim, size in task.out}
+    index = (*chunks, *new_axes)
+    return da.blockwise(
+        task,
+        index,
+        *arguments,
+        new_axes=new_axes,
+        align_arrays=False,
+        token=getattr(task.kernel, "func", task.kernel).__name__.strip("_"),
+        meta=np.empty((0,) * len(index), task.dtype),
+    )

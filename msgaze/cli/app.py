@@ -1,0 +1,56 @@
+"""The application, and the options that several commands share. Nothing heavy is imported here."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from msgaze.errors import InputError
+
+app = typer.Typer(
+    help="Spectral images, gaze and saliency metrics: from a tracker's export to a paper's table.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Store = Annotated[str, Argument(metavar="STORE", help="A store made by `msgaze ingest`.")]
+Out = Annotated[Path | None, Option(help="Write every result to this CSV, TSV or Parquet file.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output once the new one is complete.")]
+Workers = Annotated[int | None, Option(min=1, help="Start a local cluster of this many processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join this dask.distributed scheduler.")]
+Metrics = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help="From auc, auc_judd, auc_borji, sauc, nss, ig, cc, sim, kl, emd; or all. Default: all but emd.",
+    ),
+]
+Convention = Annotated[
+    str, Option(help="tuebingen (as pysaliency) or mit (as the MIT benchmark's MATLAB code).")
+]
+SigmaPx = Annotated[
+    str | None, Option(metavar="N[,N]", help="The heat maps' sigma in pixels. Default: the study's.")
+]
+SigmaDeg = Annotated[str | None, Option(metavar="N[,N]", help="The same in degrees.")]
+Weights = Annotated[
+    str | None, Option(help="How fixations weigh, such as none or duration. Default: the study's.")
+]
+Baseline = Annotated[
+    str, Option(help="What ig is measured over: uniform, center-bias, or a folder or store of maps.")
+]
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def numbers(text: str | None) -> Any:
+    """One number, or a list where there are several."""
+    try:
+        values = [float(part) for part in names(text) or []]
+    except ValueError:
+        raise InputError(f"{text!r} is not a number or a comma-separated list of numbers.") from None
+    return values[0] if len(values) == 1 else values or None

@@ -1,0 +1,94 @@
+"""Where a command computes, and how it shows its progress."""
+
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from dask.callbacks import Callback
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
+
+from msgaze.errors import InputError
+
+
+@contextmanager
+def computing(workers: int | None, scheduler: str | None) -> Iterator[None]:
+    """Run the block's Dask work on threads, on new local processes, or on a running cluster."""
+    if workers and scheduler:
+        raise InputError("Give --workers or --scheduler, not both.")
+    with ExitStack() as stack:
+        client = stack.enter_context(_client(workers, scheduler)) if workers or scheduler else None
+        if sys.stderr.isatty():
+            columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "left:", TimeRemainingColumn()
+            bar = stack.enter_context(Progress(*columns, console=Console(stderr=True), transient=True))
+            stack.enter_context(_LocalProgress(bar) if client is None else _cluster_progress(bar, client))
+        yield
+
+
+@contextmanager
+def _client(workers: int | None, address: str | None) -> Iterator[Any]:
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        # A task's error reaches the user once, from the client, and not also from each worker's log.
+        stack.enter_context(dask.config.set({"logging.distributed": "critical"}))
+        if address is None:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+            yield stack.enter_context(Client(stack.enter_context(cluster)))
+            return
+        try:
+            client = Client(address, timeout=10)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address}. Check that `dask scheduler` runs there."
+            ) from error
+        yield stack.enter_context(client)
+
+
+class _LocalProgress(Callback):
+    def __init__(self, bar: Progress) -> None:
+        super().__init__()
+        self.bar, self.line = bar, bar.add_task("", total=None)
+
+    def _start_state(self, _: Any, state: dict[str, Any]) -> None:
+        self.bar.reset(self.line, total=len(state["ready"]) + len(state["waiting"]))
+
+    def _posttask(self, *_: Any) -> None:
+        self.bar.advance(self.line)
+
+
+@contextmanager
+def _cluster_progress(bar: Progress, client: Any) -> Iterator[None]:
+    line, stop = bar.add_task("", total=None), threading.Event()
+
+    def watch() -> None:
+        total = 0
+        while not stop.wait(0.5):
+            left = client.run_on_scheduler(_unfinished)
+            total = max(total, left) if left else 0
+            bar.update(line, total=total or None, completed=total - left)
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _unfinished(dask_scheduler: Any) -> int:
+    states = ("waiting", "queued", "processing", "no-worker")
+    return sum(group.states[state] for group in dask_scheduler.task_groups.values() for state in states)

@@ -1,0 +1,119 @@
+"""Commands that end in a table of scores."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import msgaze as mg
+from msgaze.cli import app as o
+from msgaze.cli.app import app
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def tabulate(
+    store: str,
+    results: Callable[["xr.Dataset"], "xr.Dataset"],
+    out: Path | None,
+    overwrite: bool,
+    workers: int | None,
+    scheduler: str | None,
+) -> None:
+    """Compute results from a store, write them, and print their means. The output is checked first."""
+    from msgaze.cli import running, show
+    from msgaze.store.staging import refuse_existing
+    from msgaze.study.export import check_table_path
+
+    if out is not None:
+        check_table_path(out)
+        refuse_existing(out, overwrite)
+    ds = mg.open_dataset(store)
+    lazy = results(ds)
+    with running.computing(workers, scheduler):
+        computed = lazy.compute()
+    if out is not None:
+        mg.write_table(computed, out, overwrite=overwrite)
+    show.means(computed, ds)
+
+
+@app.command()
+def score(
+    store: o.Store,
+    maps: Annotated[
+        list[str], Argument(metavar="MAPS...", help="Folders or stores of maps, or center-bias.")
+    ],
+    metrics: o.Metrics = None,
+    out: o.Out = None,
+    convention: o.Convention = "tuebingen",
+    baseline: o.Baseline = "uniform",
+    weights: o.Weights = None,
+    sigma_px: o.SigmaPx = None,
+    sigma_deg: o.SigmaDeg = None,
+    per_observer: Annotated[bool, Option("--per-observer", help="Score each observer apart.")] = False,
+    resize: Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")] = False,
+    log_density: Annotated[bool, Option("--log-density", help="The maps are logarithms.")] = False,
+    variable: Annotated[
+        str | None, Option(help="The array to read where a store or MAT file has several.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Score predicted maps against the gaze in a store."""
+    from msgaze.analysis import models
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        return models.score_models(
+            models.named_maps(maps, ds, resize=resize, variable=variable),
+            ds,
+            metrics=o.names(metrics),
+            convention=convention,
+            baseline=models.baseline_maps(baseline, ds, resize=resize),
+            weights=weights,
+            pool=None if per_observer else "observer",
+            sigma_px=o.numbers(sigma_px),
+            sigma_deg=o.numbers(sigma_deg),
+            log_density=log_density,
+        )
+
+    tabulate(store, results, out, overwrite, workers, scheduler)
+
+
+@app.command()
+def agreement(
+    store: o.Store,
+    between: Annotated[str, Option(help="observer or task.")] = "observer",
+    design: Annotated[str, Option(help="pairs or leave-one-out.")] = "pairs",
+    pool: Annotated[str | None, Option(help="Pool over the other dim first: observer or task.")] = None,
+    metrics: o.Metrics = None,
+    out: o.Out = None,
+    convention: o.Convention = "tuebingen",
+    baseline: o.Baseline = "uniform",
+    weights: o.Weights = None,
+    sigma_px: o.SigmaPx = None,
+    sigma_deg: o.SigmaDeg = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Score observers, or tasks, against each other."""
+    from msgaze.analysis import models
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        return mg.agreement(
+            ds,
+            between=between,
+            design=design,
+            pool=pool,
+            metrics=o.names(metrics),
+            convention=convention,
+            baseline=models.baseline_maps(baseline, ds),
+            weights=weights,
+            sigma_px=o.numbers(sigma_px),
+            sigma_deg=o.numbers(sigma_deg),
+        )
+
+    tabulate(store, results, out, overwrite, workers, scheduler)

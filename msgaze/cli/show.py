@@ -1,0 +1,44 @@
+"""Printing results. Labels are printed as plain text, never as markup."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from msgaze.analysis.summary import summarize
+from msgaze.study.export import to_table
+
+_MOST_ROWS = 120
+
+
+def lines(topics: Mapping[str, str]) -> None:
+    width = max(map(len, topics))
+    for topic, text in topics.items():
+        print(f"{topic:<{width}}  {_printable(text)}")
+
+
+def means(results: xr.Dataset, study: xr.Dataset) -> None:
+    """Each mean with its interval, under a line that gives the settings."""
+    table = to_table(summarize(results).transpose("model", ..., "metric", missing_dims="ignore"))
+    table["95% interval"] = [
+        f"{a:.4f} to {b:.4f}" if np.isfinite(a) else ""
+        for a, b in zip(table["low"], table["high"], strict=True)
+    ]
+    table["mean"] = table["mean"].map("{:.4f}".format)
+    table["scenes"] = table.pop("n")
+    table = table.drop(columns=["low", "high"]).map(_printable)
+    if study.attrs.get("simulated"):
+        print("Simulated data: no evidence about people.")
+    print(
+        ", ".join(
+            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {_printable(value)}"
+            for name, value in results.attrs.items()
+        )
+    )
+    print(table.head(_MOST_ROWS).to_string(index=False))
+    if len(table) > _MOST_ROWS:
+        print(f"... and {len(table) - _MOST_ROWS:,} more rows; --out writes all results.")
+
+
+def _printable(value: object) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

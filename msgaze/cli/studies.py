@@ -1,0 +1,102 @@
+"""Commands that build, describe and export a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import msgaze as mg
+from msgaze.cli import app as o
+from msgaze.cli.app import app
+
+
+@app.command()
+def ingest(
+    store: Annotated[str, Argument(metavar="STORE", help="The store to make, such as study.zarr.")],
+    images: Annotated[Path | None, Option(metavar="DIR", help="A folder with an image per scene.")] = None,
+    fixations: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with scene, observer, x and y.")
+    ] = None,
+    layout: Annotated[str | None, Option(help="A known collection: osie.")] = None,
+    source: Annotated[Path | None, Option(metavar="DIR", help="The collection's folder.")] = None,
+    sigma_px: Annotated[float | None, Option(min=0, help="The study's heat-map sigma.")] = None,
+    weights: o.Weights = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Build a store from images and gaze."""
+    from msgaze.cli import running, show
+
+    with running.computing(workers, scheduler):
+        notes = mg.ingest(
+            store,
+            images=images,
+            fixations=fixations,
+            layout=layout,
+            source=source,
+            sigma_px=sigma_px,
+            weight=weights,
+            overwrite=overwrite,
+        )
+    show.lines({"store": store} | mg.describe(mg.open_dataset(store)))
+    for note in notes:
+        show.lines({"note": note})
+
+
+@app.command()
+def info(store: o.Store) -> None:
+    """Describe a store."""
+    from msgaze.cli import show
+
+    show.lines(mg.describe(mg.open_dataset(store)))
+
+
+@app.command()
+def export(
+    store: o.Store,
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the maps.")],
+    format: Annotated[str, Option(help="png8, png16 or npy.")] = "png8",
+    per_observer: Annotated[
+        bool, Option("--per-observer", help="A folder of maps for each observer.")
+    ] = False,
+    weights: o.Weights = None,
+    sigma_px: o.SigmaPx = None,
+    sigma_deg: o.SigmaDeg = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Write heat maps under their scenes' names."""
+    from msgaze.cli import running
+
+    maps = mg.heatmap(
+        mg.open_dataset(store),
+        sigma_px=o.numbers(sigma_px),
+        sigma_deg=o.numbers(sigma_deg),
+        weights=weights,
+        pool=None if per_observer else "observer",
+    )
+    with running.computing(workers, scheduler):
+        n = mg.export_maps(maps, folder, format=format)
+    print(f"Wrote {n:,} maps to {folder}")
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path, Argument(metavar="[DIR]", help="A new folder for the study and its results.")
+    ] = Path("demo"),
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Build a small simulated study and score it."""
+    from msgaze.cli import running, show
+    from msgaze.study.demo import run_demo
+
+    with running.computing(workers, scheduler):
+        ds, scores = run_demo(folder, overwrite=overwrite)
+    show.lines(mg.describe(ds))
+    print()
+    show.means(scores, ds)
+    print(f"\nThe store and the scores are in {folder}")

@@ -1,0 +1,119 @@
+"""The fixations of a whole collection, for shuffled negatives and the centre bias.
+
+Both need "all other scenes". The collection is gathered once, and each scene takes its own share away.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.maps import points as pt
+
+_MEMO_ENTRIES = 16
+_MEMO_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """Points from scenes of any sizes, with a column of weights for each task or weighting."""
+
+    places: np.ndarray  # (point, 4): x, y, and the width and height of the point's scene.
+    weights: np.ndarray  # (point, column)
+    _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Crowd, (self.places, self.weights)
+
+    @classmethod
+    def of(cls, scene: blocks.Scene, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Crowd":
+        places = np.empty((len(x), 4))
+        places[:, 0], places[:, 1], places[:, 2:] = x, y, (scene.width, scene.height)
+        return cls(places, weights)
+
+    def remember(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Keep what is derived for a size of scene: most collections have few sizes."""
+        if (value := self._memo.get(key)) is None:
+            value = make()
+            with _MEMO_LOCK:
+                if len(self._memo) >= _MEMO_ENTRIES:
+                    del self._memo[next(iter(self._memo))]
+                self._memo[key] = value
+        return value
+
+    def on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct pixels of a scene of this shape that the points fall on, and their weights."""
+        return self.remember((shape, columns), partial(self._on, shape, columns))
+
+    def _on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.weights[:, columns]
+        used = weights.any(axis=1)
+        x, y, width, height = self.places[used].T
+        # Multiplying first is exact for whole pixels, so equal sizes never shift one.
+        rows = np.minimum((y * shape[0] / height).astype(np.int64), shape[0] - 1)
+        cols = np.minimum((x * shape[1] / width).astype(np.int64), shape[1] - 1)
+        pixels, sums = sum_by(rows * shape[1] + cols, weights[used])
+        return pixels.astype(np.uint32), sums
+
+
+def sum_by(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted, distinct keys, and the sum of the weights' rows for each."""
+    if len(keys) == 0:
+        return keys, np.ascontiguousarray(weights)
+    order = np.argsort(keys)
+    keys = keys[order]
+    starts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    return keys[starts], np.ascontiguousarray(np.add.reduceat(weights[order], starts))
+
+
+def _merge(same_size: bool, parts: list[Crowd]) -> Crowd:
+    crowd = Crowd(np.concatenate([p.places for p in parts]), np.concatenate([p.weights for p in parts]))
+    if not same_size or len(crowd.places) == 0:
+        return crowd
+    # With one size nothing is ever rescaled, so a pixel's points merge, and memory stops growing.
+    width, height = crowd.places[0, 2:].astype(int).tolist()
+    pixels, weights = crowd.on((height, width), tuple(range(crowd.weights.shape[1])))
+    return Crowd.of(blocks.Scene("", height, width), pixels % width, pixels // width, weights)
+
+
+def gather(
+    own: xr.DataArray, like: xr.Dataset | xr.DataArray, columns: dict[str, int]
+) -> dict[str, blocks.Input]:
+    """Kernel inputs from a Crowd per scene: that, everyone's, and the column for each cell of these dims."""
+    table = schema.scenes(like)
+    same_size = not (np.ptp(table["height"]) or np.ptp(table["width"]))
+    column = xr.DataArray(
+        np.arange(math.prod(columns.values())).reshape([*columns.values()]), dims=[*columns]
+    )
+    everyone = blocks.fold(own, partial(_merge, same_size))
+    return {"own": blocks.Input(own), "everyone": blocks.Input(everyone), "column": blocks.Input(column)}
+
+
+def of_fixations(
+    points: xr.DataArray, ds: xr.Dataset, pool: pt.Pool, count: bool = False
+) -> dict[str, blocks.Input]:
+    """`gather` for fixations, with a column for each task and weighting that is not pooled."""
+    merged = ("scene", *pt.pooled(points, pool), "fixation", "field")
+    columns = [str(dim) for dim in points.dims if dim not in merged]
+    kernel = partial(own_crowd, len(columns), count)
+    own = blocks.per_scene(kernel, {"points": pt.as_input(points, pool, *columns)}, ds, {}, object)
+    return gather(own, ds, {dim: points.sizes[dim] for dim in columns})
+
+
+def own_crowd(n_dims: int, count: bool, scene: blocks.Scene, out: np.ndarray, points: np.ndarray) -> None:
+    """A scene's Crowd, with a column for each cell of the first `n_dims`. `count` makes each point weigh 1."""
+    n_columns = math.prod(points.shape[:n_dims])
+    points = points.reshape(n_columns, -1, 3)
+    column, point = np.nonzero(points[..., pt.WEIGHT] > 0)
+    used = points[column, point]
+    # Weightings of one fixation share a row, so that its pixel is looked up once for all of them.
+    places, rows = np.unique(used[:, pt.X] + 1j * used[:, pt.Y], return_inverse=True)
+    weights = np.zeros((len(places), n_columns))
+    np.add.at(weights, (rows, column), 1.0 if count else used[:, pt.WEIGHT])
+    out[()] = Crowd.of(scene, places.real, places.imag, weights)

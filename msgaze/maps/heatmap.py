@@ -1,0 +1,95 @@
+"""Heat maps, drawn from fixations."""
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.maps import points as pt
+from msgaze.maps.blur import Blur, Numbers
+from msgaze.weights import Weights
+
+ABSENT = {"absent": "nan"}
+"""Marks maps in which a plane of NaN means "no map". Elsewhere any NaN is an error."""
+
+
+def heatmap(
+    ds: xr.Dataset,
+    *,
+    sigma_px: Numbers | None = None,
+    sigma_deg: Numbers | None = None,
+    radius_px: int | None = None,
+    edge: str | None = None,
+    weights: Weights = None,
+    pool: pt.Pool = None,
+) -> xr.DataArray:
+    """Each fixation's weight at its pixel, convolved with a Gaussian that sums to 1.
+
+    Options default to the study's settings. A trial without fixations on the image is all zeros, and one
+    that was not recorded is NaN.
+
+    Parameters
+    ----------
+    sigma_px, sigma_deg
+        The Gaussian's width; 0 gives the raw map. A list adds a dim of that name.
+    radius_px
+        Where the Gaussian is cut: 4 sigma, unless the study says otherwise.
+    edge
+        "reflect" keeps each fixation's whole weight, as `scipy.ndimage.gaussian_filter` does; "zero" lets
+        weight leave the image.
+    weights
+        See `msgaze.weights`.
+    pool
+        "observer", "task" or both: the dims to sum over.
+
+    Notes
+    -----
+    ``sigma_px=20, radius_px=100, edge="zero", weights="duration"`` gives the maps of Martínez-Domingo et
+    al. (2021), who do not state their edge rule.
+
+    Examples
+    --------
+    >>> import msgaze as mg
+    >>> ds = mg.simulate.study(scenes=2, size=(60, 80))
+    >>> mg.heatmap(ds, sigma_px=[0, 3], pool="observer").dims
+    ('scene', 'task', 'sigma_px', 'y', 'x')
+    """
+    return _heatmap(ds, Blur.of(ds, sigma_px, sigma_deg, radius_px, edge), weights, pool, lazy=False)
+
+
+def with_heatmap(ds: xr.Dataset) -> xr.Dataset:
+    """The dataset with a lazy `heatmap` that follows its present fixations, sizes and settings."""
+    if "fixation_x" not in ds:
+        return ds
+    maps = _heatmap(ds, Blur.of(ds), None, None, lazy=True)
+    maps.encoding["derived"] = True
+    return ds.assign(heatmap=maps)
+
+
+def is_derived(maps: xr.DataArray) -> bool:
+    """Whether these are the maps of `with_heatmap`. Arithmetic drops the mark; selecting keeps it."""
+    return bool(maps.encoding.get("derived"))
+
+
+def may_be_absent(maps: xr.DataArray) -> bool:
+    return maps.attrs.get("absent") == ABSENT["absent"]
+
+
+def canvas_of(ds: xr.Dataset) -> dict[str, int]:
+    table = schema.scenes(ds)
+    return {dim: ds.sizes.get(dim, int(table[name].max())) for dim, name in (("y", "height"), ("x", "width"))}
+
+
+def _heatmap(ds: xr.Dataset, blur: Blur, weights: Weights, pool: pt.Pool, lazy: bool) -> xr.DataArray:
+    points = pt.fixation_points(ds, weights)
+    inputs = {"points": pt.as_input(points, pool), "gaussian": blur.gaussian}
+    maps = blocks.per_scene(_draw_maps, inputs, ds, canvas_of(ds), np.float32, lazy=lazy)
+    return maps.rename("heatmap").assign_attrs(schema.HEATMAP.attrs | blur.attrs | points.attrs | ABSENT)
+
+
+def _draw_maps(scene: blocks.Scene, out: np.ndarray, points: np.ndarray, gaussian: np.ndarray) -> None:
+    for index in np.ndindex(out.shape[:-2]):
+        trial = blocks.at(points, index)
+        if trial.size and np.isnan(trial[..., pt.WEIGHT]).all():
+            out[index] = np.nan
+        else:
+            pt.draw(out[index], *pt.to_pixels(trial, scene.width), blocks.at(gaussian, index))

@@ -1,0 +1,78 @@
+"""Fixations as the weighted points that maps and scores are made of."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze import weights as weighting
+from msgaze.errors import InputError, choose
+from msgaze.maps import _draw
+
+Pool = str | Sequence[str] | None
+X, Y, WEIGHT = range(3)
+
+
+def fixation_points(ds: xr.Dataset, weights: weighting.Weights) -> xr.DataArray:
+    """(x, y, weight) along `field`. Padding and points off the image weigh 0; unrecorded trials NaN."""
+    x, y = schema.FIXATION_X.of(ds), schema.FIXATION_Y.of(ds)
+    given, name = weighting.resolve(ds, weights)
+    n = x.sizes["fixation"]
+    inputs = {"x": blocks.Input(x, ("fixation",)), "y": blocks.Input(y, ("fixation",))}
+    if given is not None:
+        if given.sizes.get("fixation", n) != n:
+            raise InputError(f"The weights are for {given.sizes['fixation']} fixations a trial, not {n}.")
+        inputs["weights"] = blocks.Input(
+            given if "fixation" in given.dims else given.expand_dims("fixation"), ("fixation",)
+        )
+    if "recorded" in ds:
+        inputs["recorded"] = blocks.Input(ds["recorded"])
+    points = blocks.per_scene(_points, inputs, ds, {"fixation": n, "field": 3}, np.float64)
+    return points.assign_attrs(weight=name)
+
+
+def _points(
+    scene: blocks.Scene,
+    out: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray | float = 1.0,
+    recorded: np.ndarray | None = None,
+) -> None:
+    inside = (x >= 0) & (x < scene.width) & (y >= 0) & (y < scene.height)
+    out[..., X], out[..., Y] = np.where(inside, x, 0), np.where(inside, y, 0)
+    out[..., WEIGHT] = used = np.where(inside, weights, 0)
+    if (bad := ~(np.isfinite(used) & (used >= 0))).any():
+        raise InputError(
+            f"A fixation in scene {scene.label} has the weight {used[bad][0]}. Weights must be finite and not "
+            "negative; duration weights need a duration for every fixation."
+        )
+    if recorded is not None and not recorded.all():
+        out[..., WEIGHT] = np.where(recorded[..., None], used, np.nan)
+
+
+def pooled(points: xr.DataArray, pool: Pool) -> tuple[str, ...]:
+    """The dims that `pool` names and `points` has."""
+    names = [] if pool is None else [pool] if isinstance(pool, str) else list(pool)
+    return tuple(dim for dim in names if choose("dim to pool", dim, schema.TRIAL[1:]) in points.dims)
+
+
+def as_input(points: xr.DataArray, pool: Pool = None, *whole: str) -> blocks.Input:
+    return blocks.Input(points, (*whole, *pooled(points, pool), "fixation", "field"))
+
+
+def to_pixels(points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The flat pixel index and the weight of each point that weighs anything."""
+    points = points[points[..., WEIGHT] > 0]
+    return points[:, Y].astype(np.int64) * width + points[:, X].astype(np.int64), points[:, WEIGHT]
+
+
+def draw(out: np.ndarray, pixels: np.ndarray, weights: np.ndarray, gaussian: np.ndarray) -> np.ndarray:
+    """Add the blurred points to a plane, and return it."""
+    sigma, radius, reflect = gaussian.tolist()
+    plane = np.ascontiguousarray(out)
+    _draw.draw(plane, pixels, weights, _draw.gaussian_taps(sigma, int(radius)), bool(reflect))
+    if plane is not out:
+        out[...] = plane
+    return out

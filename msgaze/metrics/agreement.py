@@ -1,0 +1,160 @@
+"""Gaze against gaze."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks
+from msgaze.errors import InputError, choose
+from msgaze.maps import points as pt
+from msgaze.maps.blur import Blur, Numbers
+from msgaze.metrics import scoring
+from msgaze.metrics.engine import Options, Truths
+from msgaze.metrics.surface import Surface
+from msgaze.weights import Weights
+
+DESIGNS = ("pairs", "leave-one-out")
+Trial = tuple[np.ndarray, np.ndarray]  # Pixels and their weights.
+
+
+def agreement(
+    ds: xr.Dataset,
+    *,
+    between: str = "observer",
+    design: str = "pairs",
+    metrics: scoring.Metrics = None,
+    convention: str = "tuebingen",
+    baseline: xr.DataArray | None = None,
+    weights: Weights = None,
+    map_weights: Weights = None,
+    pool: pt.Pool = None,
+    sigma_px: Numbers | None = None,
+    sigma_deg: Numbers | None = None,
+    radius_px: int | None = None,
+    edge: str | None = None,
+    uniform_share: float = 0.03,
+    emd_cell_px: int = 32,
+) -> xr.Dataset:
+    """How well the heat map of some gaze predicts other gaze on the same scene.
+
+    The dim named by `between` is the one whose fixations are scored. A score is NaN where either side has
+    no fixation on the image. Options that are not listed here are those of `score`.
+
+    Parameters
+    ----------
+    between
+        "observer", within each task; or "task", each observer with themselves.
+    design
+        "pairs" adds the dim `predictor`, whose map is used; the diagonal is NaN. "leave-one-out" uses the
+        map of all the others.
+    map_weights
+        The weights of the predicting map, where they differ from `weights`.
+    pool
+        The other dim, to pool over: ``between="task", pool="observer"`` compares the tasks' pooled maps.
+    uniform_share
+        These maps are mostly zeros, so ig and kl mix them with this much of a uniform map (msgaze's choice).
+
+    Examples
+    --------
+    >>> import msgaze as mg
+    >>> ds = mg.simulate.study(scenes=2, size=(60, 80))
+    >>> mg.agreement(ds, metrics="nss").nss.dims
+    ('scene', 'observer', 'task', 'predictor')
+    """
+    choose("dim to compare", between, ("observer", "task"))
+    pairs = choose("design", design, DESIGNS) == "pairs"
+    chosen = scoring.options(metrics, convention, uniform_share=uniform_share, emd_cell_px=emd_cell_px)
+    points = pt.fixation_points(ds, weights)
+    if between not in points.dims or between in pt.pooled(points, pool):
+        raise InputError(
+            f"Agreement between {between}s needs the dim `{between}`, neither selected nor pooled."
+        )
+    blur = Blur.of(ds, sigma_px, sigma_deg, radius_px, edge)
+    predictors = points if map_weights is None else pt.fixation_points(ds, map_weights)
+    n = points.sizes[between]
+    inputs = {
+        "points": pt.as_input(points, pool),
+        "predictors": pt.as_input(predictors.rename({between: "predictor"}), pool, "predictor"),
+        "member": blocks.Input(xr.DataArray(np.arange(n), dims=between)),
+    }
+    more = scoring.truth_inputs(ds, points, pool, blur, baseline, chosen)
+    out = ({"predictor": n} if pairs else {}) | {"metric": len(chosen.metrics)}
+    drawn = int(
+        np.prod([size for dim, size in predictors.sizes.items() if dim not in ("scene", "fixation", "field")])
+    )
+    scores = blocks.per_scene(
+        partial(_agree, chosen, pairs), inputs | more, ds, out, np.float64, maps_drawn=drawn
+    )
+    if pairs:
+        scores = scores.assign_coords(predictor=points[between].values)
+    attrs = blur.attrs | points.attrs | {"between": between, "design": design, "uniform_share": uniform_share}
+    if map_weights is not None:
+        attrs["map_weight"] = predictors.attrs["weight"]
+    return scoring.as_dataset(scores, chosen, baseline, **attrs)
+
+
+def _agree(
+    chosen: Options,
+    pairs: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    predictors: np.ndarray,
+    member: np.ndarray,
+    **truth: np.ndarray,
+) -> None:
+    n_free, gaussian = member.ndim, truth["gaussian"]
+    truths = Truths(scene, chosen, n_free, **truth)
+    rows, members = (np.broadcast_to(array, out.shape[:n_free]) for array in (truths.ids, member))
+    free = np.broadcast_shapes(predictors.shape[:n_free], gaussian.shape[:n_free])
+    out[...] = np.nan
+    for index in np.ndindex(free):
+        cells = scoring.across(index, free)
+        trials = [pt.to_pixels(points, scene.width) for points in blocks.at(predictors, index)]
+        drawn = (_each_map if pairs else others_maps)(scene, trials, blocks.at(gaussian, index))
+        for who, plane in drawn:
+            scored = (members[cells] != who) if pairs else (members[cells] == who)
+            target = out[cells][..., who, :] if pairs else out[cells]
+            again = pairs or rows.size > truths.ids.size
+            target[scored] = scoring.score_map(
+                Surface(plane, "A heat map"), truths, rows[cells][scored], again
+            )
+
+
+def _each_map(
+    scene: blocks.Scene, trials: list[Trial], gaussian: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    plane = np.empty(scene.shape, np.float32)
+    for who, (pixels, weights) in enumerate(trials):
+        if len(pixels):
+            plane.fill(0)
+            yield who, pt.draw(plane, pixels, weights / weights.max(), gaussian)
+
+
+def others_maps(
+    scene: blocks.Scene, trials: list[Trial], gaussian: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For each trial with fixations, the map of all the others. A plane is valid until the next is asked for."""
+    # Subtracting one trial from the total would leave rounding noise where the map should be exactly
+    # zero, and break its ties. Halving the group instead draws each trial log2(n) times, by adding only.
+    present = [who for who, (pixels, _) in enumerate(trials) if len(pixels)]
+    if len(present) < 2:
+        return
+    top = max(trials[who][1].max() for who in present)
+
+    def add(plane: np.ndarray, group: list[int]) -> np.ndarray:
+        pixels, weights = (
+            np.concatenate(parts) for parts in zip(*(trials[who] for who in group), strict=True)
+        )
+        return pt.draw(plane, pixels, weights / top, gaussian)
+
+    def without(group: list[int], rest: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        if len(group) == 1:
+            yield group[0], rest
+            return
+        first, second = group[: len(group) // 2], group[len(group) // 2 :]
+        yield from without(first, add(rest.copy(), second))
+        yield from without(second, add(rest, first))
+
+    yield from without(present, np.zeros(scene.shape, np.float32))

@@ -1,0 +1,101 @@
+"""Maps against maps."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError
+from msgaze.maps import crowd
+from msgaze.maps.heatmap import may_be_absent
+from msgaze.metrics import scoring
+from msgaze.metrics.definitions import METRICS
+from msgaze.metrics.engine import Options, Truths
+from msgaze.metrics.surface import Surface
+
+
+def compare(
+    maps: xr.DataArray,
+    reference: xr.DataArray,
+    *,
+    metrics: scoring.Metrics = None,
+    convention: str = "tuebingen",
+    baseline: xr.DataArray | None = None,
+    top: float = 0.05,
+    log_density: bool = False,
+    emd_cell_px: int = 32,
+) -> xr.Dataset:
+    """Score maps against reference maps, as `score` does against gaze.
+
+    The reference is the ground-truth map of cc, sim, kl and emd. For the other metrics, its highest `top`
+    share of pixels stands in for fixations (msgaze's choice). Pixels tied with the last of them count too,
+    but never those at the reference's minimum, so a constant reference gives NaN there.
+    """
+    schema.check_planes(maps, "The maps")
+    schema.check_planes(reference, "The reference")
+    if not 0 < top < 1:
+        raise InputError(f"top is a share of the pixels, between 0 and 1, not {top}.")
+    chosen = scoring.options(
+        metrics,
+        convention,
+        log_density=log_density,
+        emd_cell_px=emd_cell_px,
+        absent_is_nan=may_be_absent(maps),
+    )
+    like = reference if "scene" in reference.dims or "scene" not in maps.dims else maps
+    inputs = {"maps": blocks.planes(maps), "reference": blocks.planes(reference)}
+    stand_ins = partial(_stand_ins, top, may_be_absent(reference))
+    if "sauc" in chosen.metrics:
+        columns = [str(dim) for dim in reference.dims if dim not in ("scene", *schema.PLANE)]
+        whole = {"reference": blocks.planes(reference, *columns)}
+        own = blocks.per_scene(partial(_own_crowd, stand_ins), whole, like, {}, object)
+        inputs |= crowd.gather(own, like, {dim: reference.sizes[dim] for dim in columns})
+    more = {"baseline": scoring.baseline_input(baseline, chosen)}
+    kernel = partial(_compare, chosen, stand_ins, may_be_absent(reference))
+    scores = blocks.per_scene(kernel, inputs | more, like, {"metric": len(chosen.metrics)}, np.float64)
+    return scoring.as_dataset(scores, chosen, baseline, top=top)
+
+
+def _stand_ins(top: float, absent_is_nan: bool, scene: blocks.Scene, reference: np.ndarray) -> np.ndarray:
+    """The top pixels of each reference, as points (free..., point, field)."""
+    found = []
+    for index in np.ndindex(reference.shape[:-2]):
+        if absent_is_nan and scoring.is_absent(reference[index]):
+            found.append(np.empty(0, np.intp))
+            continue
+        surface = Surface(reference[index], f"The reference map of scene {scene.label}")
+        rank = surface.size - max(1, round(top * surface.size))
+        cut = np.partition(surface.flat, rank)[rank]
+        found.append(np.flatnonzero(surface.flat >= cut if cut > surface.low else surface.flat > cut))
+    points = np.zeros((len(found), max(map(len, found)), 3))
+    for row, pixels in zip(points, found, strict=True):
+        row[: len(pixels), 1], row[: len(pixels), 0] = np.divmod(pixels, scene.width)
+        row[: len(pixels), 2] = 1
+    return points.reshape(*reference.shape[:-2], *points.shape[1:])
+
+
+def _own_crowd(
+    stand_ins: partial[np.ndarray], scene: blocks.Scene, out: np.ndarray, reference: np.ndarray
+) -> None:
+    crowd.own_crowd(reference.ndim - 2, True, scene, out, stand_ins(scene, reference))
+
+
+def _compare(
+    chosen: Options,
+    stand_ins: partial[np.ndarray],
+    absent_is_nan: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    maps: np.ndarray,
+    reference: np.ndarray,
+    **truth: np.ndarray,
+) -> None:
+    if any(METRICS[name].located for name in chosen.metrics):
+        truth["points"] = stand_ins(scene, reference)
+    truths = Truths(scene, chosen, out.ndim - 1, reference=reference, **truth)
+    if absent_is_nan:
+        free = reference.shape[:-2]
+        absent = np.reshape([scoring.is_absent(reference[index]) for index in np.ndindex(free)], free)
+        truths.mapped = ~np.broadcast_to(absent, truths.shape).reshape(-1)
+    scoring.score_maps(out, maps, truths)

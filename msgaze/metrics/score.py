@@ -1,0 +1,107 @@
+"""Maps against gaze."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError, some
+from msgaze.maps import points as pt
+from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.heatmap import may_be_absent
+from msgaze.metrics import scoring
+from msgaze.metrics.compare import compare
+from msgaze.metrics.definitions import METRICS, select
+from msgaze.metrics.engine import Options, Truths
+from msgaze.weights import Weights
+
+
+def score(
+    maps: xr.DataArray,
+    ds: xr.Dataset,
+    *,
+    metrics: scoring.Metrics = None,
+    convention: str = "tuebingen",
+    baseline: xr.DataArray | None = None,
+    weights: Weights = None,
+    pool: pt.Pool = "observer",
+    sigma_px: Numbers | None = None,
+    sigma_deg: Numbers | None = None,
+    radius_px: int | None = None,
+    edge: str | None = None,
+    log_density: bool = False,
+    emd_cell_px: int = 32,
+) -> xr.Dataset:
+    """Score maps against the gaze of a dataset.
+
+    Returns a variable per metric over `scene`, `task` and any further dims of the maps and weights. A score
+    without fixations on the image is NaN.
+
+    Parameters
+    ----------
+    maps
+        (scene, ..., y, x), matched to `ds` by label and of the scenes' sizes.
+    metrics
+        From auc, auc_judd, auc_borji, sauc, nss, ig, cc, sim, kl and emd; all but emd by default.
+    convention
+        "tuebingen" gives pysaliency's numbers, "mit" those of the MIT benchmark's MATLAB code.
+    baseline
+        What `ig` is measured over, such as `center_bias(ds)`; uniform by default.
+    weights
+        How much each fixation counts; see `msgaze.weights`.
+    pool
+        The dims whose fixations count together. None scores each observer.
+    sigma_px, sigma_deg, radius_px, edge
+        The ground-truth map of cc, sim, kl and emd, as in `heatmap`.
+    log_density
+        The maps are logarithms, and are exponentiated first.
+
+    Examples
+    --------
+    >>> import msgaze as mg
+    >>> ds = mg.simulate.study(scenes=4, size=(60, 80))
+    >>> mg.score(ds.cube, ds, metrics=["auc", "nss"]).nss.dims
+    ('scene', 'task', 'band')
+    """
+    schema.check_planes(maps, "The maps")
+    if isinstance(ds, xr.Dataset) and "fixation_x" not in ds and "heatmap" in ds:
+        names = select(metrics, located=False)
+        if located := [name for name in names if METRICS[name].located]:
+            raise InputError(
+                f"{some(located)} need fixations, and the dataset has only heat maps. Use cc, sim, kl or emd."
+            )
+        if any(option is not None for option in (weights, sigma_px, sigma_deg, radius_px, edge)):
+            raise InputError(
+                "The dataset has only finished heat maps, so they cannot be weighted or blurred anew."
+            )
+        truth = ds["heatmap"].sum(pt.pooled(ds["heatmap"], pool), min_count=1, keep_attrs=True)
+        return compare(
+            maps,
+            truth,
+            metrics=names,
+            convention=convention,
+            log_density=log_density,
+            emd_cell_px=emd_cell_px,
+        )
+    chosen = scoring.options(
+        metrics,
+        convention,
+        log_density=log_density,
+        emd_cell_px=emd_cell_px,
+        absent_is_nan=may_be_absent(maps),
+    )
+    points = pt.fixation_points(ds, weights)
+    blur = Blur.of(ds, sigma_px, sigma_deg, radius_px, edge)
+    inputs = {"maps": blocks.planes(maps), "points": pt.as_input(points, pool)}
+    more = scoring.truth_inputs(ds, points, pool, blur, baseline, chosen)
+    scores = blocks.per_scene(
+        partial(_score, chosen), inputs | more, ds, {"metric": len(chosen.metrics)}, np.float64
+    )
+    return scoring.as_dataset(scores, chosen, baseline, **blur.attrs, **points.attrs)
+
+
+def _score(
+    chosen: Options, scene: blocks.Scene, out: np.ndarray, maps: np.ndarray, **truth: np.ndarray
+) -> None:
+    scoring.score_maps(out, maps, Truths(scene, chosen, out.ndim - 1, **truth))

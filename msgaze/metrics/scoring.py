@@ -1,0 +1,100 @@
+"""What `score`, `agreement` and `compare` share: options, ground-truth inputs, and labelled results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError, choose
+from msgaze.maps import crowd
+from msgaze.maps import points as pt
+from msgaze.maps.blur import Blur
+from msgaze.metrics.definitions import CONVENTIONS, METRICS, select
+from msgaze.metrics.engine import Match, Options, Truths
+from msgaze.metrics.surface import Surface
+
+Metrics = str | Sequence[str] | None
+
+
+def options(metrics: Metrics, convention: str, located: bool = True, **more: Any) -> Options:
+    chosen = Options(select(metrics, located), choose("convention", convention, CONVENTIONS) == "mit", **more)
+    if not 0 <= chosen.uniform_share <= 1:
+        raise InputError(f"uniform_share must lie between 0 and 1, not {chosen.uniform_share}.")
+    if chosen.emd_cell_px < 1:
+        raise InputError(f"emd_cell_px must be 1 or more, not {chosen.emd_cell_px}.")
+    return chosen
+
+
+def baseline_input(baseline: xr.DataArray | None, chosen: Options) -> blocks.Input | None:
+    if baseline is None or "ig" not in chosen.metrics:
+        return None
+    return blocks.planes(schema.check_planes(baseline, "The baseline"))
+
+
+def truth_inputs(
+    ds: xr.Dataset,
+    points: xr.DataArray,
+    pool: pt.Pool,
+    blur: Blur,
+    baseline: xr.DataArray | None,
+    chosen: Options,
+) -> dict[str, blocks.Input | None]:
+    """The inputs of `Truths` other than the points."""
+    together = sorted({"observer", *pt.pooled(points, pool)})  # Negatives always come from all observers.
+    shuffled = crowd.of_fixations(points, ds, together, count=chosen.mit) if "sauc" in chosen.metrics else {}
+    return {"gaussian": blur.gaussian, "baseline": baseline_input(baseline, chosen), **shuffled}
+
+
+def score_map(surface: Surface, truths: Truths, rows: np.ndarray, again: bool) -> np.ndarray:
+    """Every metric of one map against the truths `rows`: (*rows.shape, metric)."""
+    metrics = truths.options.metrics
+    scores = np.full((*rows.shape, len(metrics)), np.nan)
+    for located, has in ((True, truths.located), (False, truths.mapped)):
+        wanted = [i for i, name in enumerate(metrics) if METRICS[name].located == located]
+        if wanted and (defined := has[rows]).any():
+            match = Match(surface, truths, rows[defined], again)
+            for i in wanted:
+                scores[..., i][defined] = METRICS[metrics[i]].function(match)
+    return scores
+
+
+def across(index: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+    """The cells of the free dims that the map at `index`, of maps with this `shape`, is scored in."""
+    return (*(slice(i, i + 1) if n > 1 else slice(None) for i, n in zip(index, shape, strict=True)), ...)
+
+
+def score_maps(out: np.ndarray, maps: np.ndarray, truths: Truths) -> None:
+    """Score given maps (free..., y, x), each once against all the truths that it meets."""
+    chosen, free = truths.options, maps.shape[:-2]
+    rows = np.broadcast_to(truths.ids, out.shape[:-1])
+    for index in np.ndindex(free):
+        plane, cells = maps[index], across(index, free)
+        if chosen.absent_is_nan and is_absent(plane):
+            out[cells] = np.nan
+            continue
+        if chosen.log_density and np.isfinite(top := plane.max()):
+            plane = np.exp(plane.astype(np.float64) - top)
+        surface = Surface(plane, f"The map of scene {truths.scene.label}")
+        out[cells] = score_map(surface, truths, rows[cells], again=rows.size > truths.ids.size)
+
+
+def is_absent(plane: np.ndarray) -> bool:
+    return bool(np.isnan(plane[0, 0]) and np.isnan(plane).all())
+
+
+def as_dataset(
+    scores: xr.DataArray, chosen: Options, baseline: xr.DataArray | None, **attrs: Any
+) -> xr.Dataset:
+    """A variable per metric, with the settings as attrs."""
+    variables = {
+        name: scores.isel(metric=i).assign_attrs(long_name=METRICS[name].title)
+        for i, name in enumerate(chosen.metrics)
+    }
+    attrs["convention"] = CONVENTIONS[chosen.mit]
+    if "ig" in chosen.metrics:
+        attrs["baseline"] = "uniform" if baseline is None else str(baseline.name or "custom")
+    if "emd" in chosen.metrics:
+        attrs["emd_cell_px"] = chosen.emd_cell_px
+    return xr.Dataset(variables, attrs=attrs)

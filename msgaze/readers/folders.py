@@ -1,0 +1,85 @@
+"""Finding files in folders, and matching the names that users write to scene labels."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgaze.errors import InputError, some
+from msgaze.readers.formats import FORMATS
+
+_MEDIA = (*FORMATS, ".gif", ".webp", ".raw", ".avi", ".mp4", ".wmv", ".mov")
+
+
+def natural(text: str) -> tuple[list[object], str]:
+    """A sort key under which 2 comes before 10."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,18})", text))], text
+
+
+def without_extension(name: str) -> str:
+    stem, extension = os.path.splitext(name)  # noqa: PTH122 - a name from a table, not a path here
+    return stem if extension.lower() in _MEDIA else name
+
+
+def list_files(folder: str | os.PathLike[str]) -> tuple[dict[str, Path], list[str]]:
+    """The image files below a folder by relative path, and the other files. Hidden ones are passed over."""
+    root = Path(folder).expanduser().absolute()
+    if not root.is_dir():
+        raise InputError(
+            f"{folder} {'is not a folder' if root.exists() else 'does not exist'}. Check the path."
+        )
+    files, others = {}, []
+    for parent, folders, names in os.walk(root, followlinks=True):
+        folders[:] = [
+            name for name in folders if not name.startswith((".", "__MACOSX")) and not name.endswith(".zarr")
+        ]
+        prefix = "" if parent == str(root) else Path(parent).relative_to(root).as_posix() + "/"
+        for name in (name for name in names if not name.startswith(".")):
+            if "." + name.rpartition(".")[2].lower() in FORMATS:
+                files[unicodedata.normalize("NFC", prefix + name)] = Path(parent, name)
+            else:
+                others.append(prefix + name)
+    if not files:
+        raise InputError(f"{folder} holds no images. Known types: {some(FORMATS, 20)}.")
+    return {name: files[name] for name in sorted(files, key=natural)}, sorted(others)
+
+
+def by_label(files: dict[str, Path]) -> dict[str, Path]:
+    """Key files by their relative path without the extension."""
+    labelled: dict[str, Path] = {}
+    for name, path in files.items():
+        if (other := labelled.setdefault(label := without_extension(name), path)) != path:
+            raise InputError(f"{other} and {path.name} are both scene {label}. Remove or rename one.")
+    return labelled
+
+
+class Names:
+    """Finds the label that a name means: with or without extension or folders, in any letter case."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self._exact = set(labels)
+        self._tails: dict[str, list[str]] = defaultdict(list)
+        for label in sorted(self._exact):
+            parts = label.casefold().split("/")
+            for i in range(len(parts)):
+                self._tails["/".join(parts[i:])].append(label)
+
+    def find(self, name: str, source: object) -> str | None:
+        name = name.replace("\\", "/")
+        for spelt in (name, without_extension(name)):
+            if spelt in self._exact:
+                return spelt
+        for spelt in (name, without_extension(name)):
+            if len(found := self._tails.get(spelt.casefold(), [])) > 1:
+                raise InputError(
+                    f"{source}: {name!r} could be {' or '.join(found[:3])}. Name it with its folder."
+                )
+            if found:
+                return found[0]
+        # A table may name the image with folders that lie above the image folder.
+        parts = without_extension(name).split("/")
+        return next(
+            (tail for i in range(1, len(parts)) if (tail := "/".join(parts[i:])) in self._exact), None
+        )

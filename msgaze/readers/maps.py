@@ -1,0 +1,106 @@
+"""Predicted maps, from a folder or a store."""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError, reading, some
+from msgaze.imaging.resample import resize_to, resized
+from msgaze.maps.heatmap import canvas_of
+from msgaze.readers import formats
+from msgaze.readers.folders import by_label, list_files
+from msgaze.store.chunks import to_unit
+from msgaze.store.open import is_store, open_store
+
+
+def read_maps(
+    path: str | os.PathLike[str], *, like: xr.Dataset, resize: bool = False, variable: str | None = None
+) -> xr.DataArray:
+    """Read a map for every scene of `like`, lazily, as (scene, y, x).
+
+    `path` is a folder of PNG, JPEG, TIFF, NPY or MAT files named as the scenes are, or a Zarr store, whose
+    maps may have further dims. Integer images are scaled to 0..1. A map of another size than its scene is
+    an error unless `resize` is set. `variable` picks the array where a store or MAT file holds several.
+    """
+    table = schema.scenes(like)
+    fs, root = fsspec.url_to_fs(os.fspath(path))
+    if root.endswith(".zarr") or fs.exists(f"{root}/zarr.json") or fs.exists(f"{root}/.zgroup"):
+        maps = _from_store(path, table["label"], variable)
+        return _fitted(maps, like, path, resize)
+
+    files = by_label(list_files(path)[0])
+    if missing := [label for label in table["label"] if label not in files]:
+        raise InputError(
+            f"{path} has no map for scene {some(missing)} (it has {some(files, 3)}). "
+            "Name each map as its scene, or select the scenes that have one."
+        )
+    dtype = np.dtype(np.float32)
+    for label, *size in table.tolist():
+        header = formats.open_file(files[label], variable)
+        if len(header.shape) == 3 and header.bands.get("band") != schema.RGB:
+            raise InputError(f"{files[label]} has the shape {header.shape}, but a map is one plane.")
+        if header.shape[:2] != tuple(size) and not resize:
+            wrong = schema.size_mismatch(files[label], header.shape[:2], label, size)
+            raise InputError(f"{wrong} Pass --resize (resize=True) to scale it.")
+        dtype = np.promote_types(dtype, header.dtype)
+    paths = np.array([str(files[label]) for label in table["label"]], object)
+    source = xr.DataArray(paths, dims="scene") if "scene" in like.dims else xr.DataArray(paths[0])
+    inputs = {"path": blocks.Input(source)}
+    maps = blocks.per_scene(partial(_read_map, variable), inputs, like, canvas_of(like), dtype, lazy=True)
+    return maps.rename(Path(path).resolve().name)
+
+
+def read_plane(path: Path, variable: str | None = None) -> np.ndarray:
+    """One plane, in the file's own type. Grey that was saved as colour is taken as grey."""
+    plane = formats.load(path, formats.open_file(path, variable))
+    if plane.ndim == 3:
+        if plane.shape[2] != 3 or (plane[..., :1] != plane).any():
+            raise InputError(f"{path} is in colour, so its values are unknown. Save the map as a grey image.")
+        plane = plane[..., 0]
+    if plane.dtype.kind == "f" and not plane.max() < np.inf:  # -inf is a valid log density.
+        raise InputError(f"{path} contains NaN or infinity. Every pixel of a map needs a finite value.")
+    return plane
+
+
+def _read_map(variable: str | None, scene: blocks.Scene, out: np.ndarray, path: np.ndarray) -> None:
+    plane = read_plane(Path(path.item()), variable)
+    if plane.dtype.kind == "u" and plane.itemsize <= 2:
+        plane = to_unit(plane, 8 * plane.itemsize)
+    out[...] = resized(plane, scene.shape)
+
+
+def _from_store(path: str | os.PathLike[str], labels: np.ndarray, variable: str | None) -> xr.DataArray:
+    fs, root = fsspec.url_to_fs(os.fspath(path))
+    if is_store(path) or not (fs.exists(f"{root}/zarr.json") or fs.exists(f"{root}/.zgroup")):
+        ds = open_store(path, list(labels))
+    else:
+        with reading(path, "a Zarr store"):
+            ds = xr.open_zarr(path, consolidated=False)
+    names = [n for n, array in ds.items() if set(schema.PLANE) <= set(array.dims) and variable in (None, n)]
+    if len(names) != 1 or (names == ["cube"] and variable is None):
+        raise InputError(
+            f"{path} holds {some(ds) or 'nothing'}. Set `variable` to the one that has the maps."
+        )
+    maps = ds[names[0]].rename(Path(root).stem)
+    return maps.assign_coords(scene=schema.labels(maps["scene"].values)) if "scene" in maps.indexes else maps
+
+
+def _fitted(maps: xr.DataArray, like: xr.Dataset, path: object, resize: bool) -> xr.DataArray:
+    if "scene" in maps.dims:
+        maps = schema.match(
+            maps, {"scene": xr.Variable("scene", schema.scenes(like)["label"]).to_index()}, str(path)
+        )
+    have, want = np.broadcast_arrays(schema.scenes(maps), schema.scenes(like))
+    wrong = np.flatnonzero((have["height"] != want["height"]) | (have["width"] != want["width"]))
+    if len(wrong) == 0:
+        return maps
+    if not resize:
+        label, *size = want[wrong[0]].item()
+        message = schema.size_mismatch(f"The map in {path}", have[wrong[0]].item()[1:], label, size)
+        raise InputError(f"{message} Pass --resize (resize=True) to scale it.")
+    return resize_to(maps, like)

@@ -1,0 +1,284 @@
+"""The one table reader: delimited text, spreadsheets and Parquet, streamed in batches of chosen columns.
+
+A format is recognised by its column names. The first row that has them is the header, which also settles
+the separator, so titles and preambles need no counting.
+"""
+
+import csv
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import charset_normalizer
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from msgaze.errors import InputError, need, reading, some
+from msgaze.readers.cells import NumberReader
+
+Found = TypeVar("Found")
+Batch = tuple[np.ndarray, dict[int, pa.Array]]  # Row numbers, and the cells of each chosen column.
+_HEAD_BYTES = 1 << 20
+_HEAD_ROWS = 200
+_BLOCK_BYTES = 16 << 20
+_SEPARATORS = "\t;,| "
+_SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def key(name: object) -> str:
+    """A column name without the differences that do not matter: case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def name_and_unit(name: str) -> tuple[str, str]:
+    """Split 'Gaze point X [DACS px]' into the keys of its name and its unit."""
+    match = re.fullmatch(r"(.+?)\s*[(\[](.*)[)\]]\s*", unicodedata.normalize("NFKC", name))
+    return (key(match[1]), key(match[2])) if match else (key(name), "")
+
+
+class Unrecognised(InputError):
+    """A row is not the header. `likeness` says how close it came; the closest row's message is shown."""
+
+    def __init__(self, message: str, likeness: int = 0) -> None:
+        super().__init__(message)
+        self.likeness = likeness
+
+
+@dataclass(frozen=True)
+class _Source:
+    names: list[str]
+    batches: Callable[[list[int]], Iterator[Batch]]
+
+
+class Table(Generic[Found]):
+    """An open table. `recognise` takes a row's cells and returns what it found, or raises `Unrecognised`."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        recognise: Callable[[list[str]], Found],
+        *,
+        decimal: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self.path, self._decimal = Path(path), decimal
+        self.preamble: list[list[str]] = []
+        suffix, closest = self.path.suffix.lower(), None
+        with reading(path, "a table"):
+            reader = (
+                self._sheets if suffix in _SHEETS else self._parquet if suffix == ".parquet" else self._text
+            )
+            for source in reader(encoding):
+                try:
+                    self.found, self.names, self._source = recognise(source.names), source.names, source
+                    return
+                except Unrecognised as error:
+                    rank = error.likeness, len(source.names) > 1
+                    if closest is None or rank > closest[0]:
+                        closest = rank, str(error), source.names
+                except InputError as error:
+                    raise InputError(f"{path}: {error}") from None
+        if closest is None:
+            raise InputError(f"{path} is empty. Export it again.")
+        shown = some([repr(name[:40]) for name in closest[2]], 12)
+        raise InputError(f"{path}: {closest[1]} Its columns seem to be: {shown}.")
+
+    def batches(self, numbers: Mapping[str, int], texts: Mapping[str, int]) -> Iterator[pd.DataFrame]:
+        """The chosen columns as floats and categories, indexed by row number. Empty rows are left out."""
+        parser, rows = NumberReader(self.path, self._decimal), 0
+        with reading(self.path, "a table"):
+            for lines, cells in self._source.batches(sorted({*numbers.values(), *texts.values()})):
+                columns: dict[str, Any] = {
+                    name: parser.read(cells[i], self.names[i], lines) for name, i in numbers.items()
+                }
+                columns |= {name: _categories(cells[i]) for name, i in texts.items()}
+                frame = pd.DataFrame(columns, index=lines, copy=False).dropna(how="all")
+                rows += len(frame)
+                if len(frame):
+                    yield frame
+        parser.finish()
+        if rows == 0:
+            raise InputError(f"{self.path} has a header but no rows. Export it again.")
+
+    def read(self, numbers: Mapping[str, int], texts: Mapping[str, int]) -> pd.DataFrame:
+        return concat(list(self.batches(numbers, texts)))
+
+    def _parquet(self, _: str | None) -> Iterator[_Source]:
+        import pyarrow.parquet
+
+        file = pyarrow.parquet.ParquetFile(self.path)
+        names = file.schema_arrow.names
+
+        def batches(chosen: list[int]) -> Iterator[Batch]:
+            done = 0
+            for batch in file.iter_batches(1 << 18, columns=[names[i] for i in chosen]):
+                yield np.arange(len(batch)) + done + 1, {i: batch[names[i]] for i in chosen}
+                done += len(batch)
+
+        yield _Source(names, batches)
+
+    def _sheets(self, _: str | None) -> Iterator[_Source]:
+        book = need("python_calamine", "excel").CalamineWorkbook.from_path(self.path)
+        for sheet in book.sheet_names:
+            rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            for top, header in enumerate(rows[:_HEAD_ROWS], 1):
+
+                def batches(chosen: list[int], body: list[Any] = rows, top: int = top) -> Iterator[Batch]:
+                    cells = {
+                        i: pa.array([_cell_text(row[i]) for row in body[top:]], pa.string()) for i in chosen
+                    }
+                    yield np.arange(top, len(body)) + 1, cells
+
+                if any(cell != "" for cell in header):
+                    yield _Source([_cell_text(cell).strip() for cell in header], batches)
+
+    def _text(self, encoding: str | None) -> Iterator[_Source]:
+        with _open(self.path) as file:
+            head = file.read(_HEAD_BYTES)
+        if len(head) == _HEAD_BYTES:
+            head = head.rstrip(bytes(range(128, 256)))  # Do not end inside a character.
+        if encoding is None:
+            guess = charset_normalizer.from_bytes(
+                head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+            ).best()
+            encoding = guess.encoding if guess else "utf_8"
+        lines = re.split(r"\r\n|\r|\n", head.decode(encoding).lstrip("\ufeff"), maxsplit=2 * _HEAD_ROWS)
+        for top, line in enumerate(lines[:_HEAD_ROWS], 1):
+            for separator in [s for s in _SEPARATORS if s in line] or _SEPARATORS[: bool(line.strip())]:
+                names = [name.strip() for name in _split(line, separator)]
+                body = _Text(self.path, encoding, separator, top, len(names), lines[top : top + _HEAD_ROWS])
+                yield _Source(names, body.batches)
+            self.preamble.append(_split(line, "\t"))
+
+
+def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables without turning their categories into strings."""
+    for name in frames[0].select_dtypes("category") if len(frames) > 1 else ():
+        known = pd.Index(
+            np.concatenate([frame[name].cat.categories.to_numpy(object) for frame in frames])
+        ).unique()
+        frames = [frame.assign(**{name: frame[name].cat.set_categories(known)}) for frame in frames]
+    return pd.concat(frames)
+
+
+def _open(path: Path) -> Any:
+    return fsspec.filesystem("file").open(str(path), compression="infer")
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=separator != " "), [])
+
+
+def _cell_text(cell: object) -> str:
+    """A spreadsheet's cell as it shows: the label 1001 is stored as the number 1001.0."""
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def _categories(cells: pa.Array) -> pd.Categorical:
+    encoded = pc.fill_null(cells.cast(pa.string()), "").dictionary_encode()
+    texts = [unicodedata.normalize("NFC", text).strip() for text in encoded.dictionary.to_pylist()]
+    texts = [text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text for text in texts]
+    codes, distinct = pd.factorize(np.array([text or None for text in texts], object))
+    return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], pd.Index(distinct, dtype=object))
+
+
+@dataclass(frozen=True)
+class _Text:
+    """The rows of delimited text below a header."""
+
+    path: Path
+    encoding: str
+    separator: str
+    top: int
+    n_names: int
+    sample: list[str]
+
+    def batches(self, chosen: list[int]) -> Iterator[Batch]:
+        # Arrow wants one number of cells in all rows. The few rows that differ, such as events without
+        # their empty last cells, are set aside, checked here, and put back in their place.
+        widths = Counter(len(_split(line, self.separator)) for line in self.sample if line.strip())
+        usual = widths.most_common(1)[0][0] if widths.total() > 2 else self.n_names
+        width = max(usual, max(chosen) + 1)
+        spare = list(range(self.n_names, width))
+        odd: dict[int, str] = {}
+        if len(self.sample) < _HEAD_ROWS and not widths:
+            return
+
+        def set_aside(row: Any) -> str:
+            odd[row.number] = row.text
+            return "skip"
+
+        names = [str(i) for i in range(width)]
+        wanted = [names[i] for i in chosen + spare]
+        encoding = "utf8" if self.encoding == "utf_8" else self.encoding
+        line = self.top + 1
+        with _open(self.path) as file:
+            for batch in pyarrow.csv.open_csv(
+                file,
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, skip_rows=self.top, column_names=names, encoding=encoding),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator, newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                ),
+            ):
+                lines = np.setdiff1d(np.arange(line, line + len(batch) + len(odd)), list(odd), True)[
+                    : len(batch)
+                ]
+                for i in spare:
+                    for at in np.flatnonzero(pc.utf8_length(pc.utf8_trim_whitespace(batch[str(i)])))[:1]:
+                        raise self._too_long(lines[at], width)
+                if len(batch):
+                    line = int(lines[-1]) + 1
+                    rows = {n: odd.pop(n) for n in list(odd) if n < line}
+                    yield self._merged(lines, {i: batch[str(i)] for i in chosen}, rows)
+        if odd:
+            last = max(odd)
+            if (
+                odd[last].strip()
+                and len(_split(odd[last], self.separator)) < min(width, self.n_names)
+                and not self._ends_line()
+            ):
+                raise InputError(
+                    f"{self.path} stops in the middle of row {last}: it is cut short. Copy or export it again."
+                )
+            yield self._merged(np.empty(0, int), {i: pa.array([], pa.string()) for i in chosen}, odd)
+
+    def _merged(self, lines: np.ndarray, cells: dict[int, pa.Array], rows: dict[int, str]) -> Batch:
+        if not rows:
+            return lines, cells
+        padded = []
+        for line, text in rows.items():
+            row = _split(text, self.separator)
+            if any(cell.strip() for cell in row[self.n_names :]):
+                raise self._too_long(line, len(row))
+            padded.append(row + [""] * (self.n_names - len(row)))
+        lines = np.concatenate([lines, list(rows)])
+        order = np.argsort(lines)
+        joined = {
+            i: pa.concat_arrays([some, pa.array([row[i] for row in padded])]) for i, some in cells.items()
+        }
+        return lines[order], {i: column.take(order) for i, column in joined.items()}
+
+    def _too_long(self, line: int, n_cells: int) -> InputError:
+        return InputError(
+            f"{self.path}, row {line}: {n_cells} cells under {self.n_names} column names. Quote the cells that "
+            f"contain {self.separator!r}, or save the table with another separator."
+        )
+
+    def _ends_line(self) -> bool:
+        with _open(self.path) as file:
+            file.seek(-2, os.SEEK_END)
+            return file.read().strip(b"\0")[-1:] in b"\r\n"

@@ -1,0 +1,171 @@
+"""From tables with a row per fixation or sample to arrays over (scene, observer, task, ...)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError
+from msgaze.readers.folders import natural
+
+MAX_TRIAL_LENGTH = 20_000_000
+_EAGER_BYTES = 256 << 20
+_CROWD = 100  # From this many people on, a study in which each saw few scenes gets observer slots.
+
+
+def codes(column: pd.Series, labels: Sequence[str] | np.ndarray | pd.Index) -> np.ndarray:
+    """Each row's position in `labels`."""
+    column = column.astype("category")
+    return pd.Index(labels).get_indexer(column.cat.categories.astype(str)).astype(np.int32)[column.cat.codes]
+
+
+def used(column: pd.Series) -> list[str]:
+    return [str(label) for label in column.unique()]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The scenes, observers and tasks of a study, and each person's place among the observers."""
+
+    scenes: np.ndarray
+    people: list[str]
+    tasks: list[str]
+    seen: np.ndarray | None  # In a crowd study: sorted scene * len(people) + person.
+
+    @classmethod
+    def of(cls, scenes: np.ndarray, tables: Sequence[pd.DataFrame]) -> "Grid":
+        people = sorted({name for table in tables for name in used(table["observer"])}, key=natural)
+        tasks = list(dict.fromkeys(name for table in tables for name in used(table["task"])))
+        grid = cls(scenes, people, tasks, None)
+        if len(people) < _CROWD:
+            return grid
+        seen = np.unique(np.concatenate([pd.unique(grid._pairs(table)) for table in tables]))
+        return (
+            cls(scenes, people, tasks, seen)
+            if 4 * np.bincount(seen // len(people)).max() < len(people)
+            else grid
+        )
+
+    def _pairs(self, table: pd.DataFrame) -> np.ndarray:
+        return codes(table["scene"], self.scenes).astype(np.int64) * len(self.people) + codes(
+            table["observer"], self.people
+        )
+
+    def _slots(self, pairs: np.ndarray) -> np.ndarray:
+        assert self.seen is not None
+        return np.searchsorted(self.seen, pairs) - np.searchsorted(
+            self.seen, pairs - pairs % len(self.people)
+        )
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        n = len(self.people) if self.seen is None else int(self._slots(self.seen).max()) + 1
+        return len(self.scenes), n, len(self.tasks)
+
+    def coords(self) -> dict[str, Any]:
+        if self.seen is None:
+            return {"observer": schema.labels(self.people), "task": schema.labels(self.tasks)}
+        person = np.full(self.shape[:2], "", object)
+        scene, who = np.divmod(self.seen, len(self.people))
+        person[scene, self._slots(self.seen)] = schema.labels(self.people)[who]
+        slots = schema.labels(range(1, self.shape[1] + 1))
+        return {"observer": slots, "task": schema.labels(self.tasks), "person": schema.PERSON.make(person)}
+
+    def trials(self, table: pd.DataFrame) -> np.ndarray:
+        """Each row's flat position in (scene, observer, task)."""
+        pairs = self._pairs(table)
+        if self.seen is not None:
+            pairs = pairs // len(self.people) * self.shape[1] + self._slots(pairs)
+        pairs *= len(self.tasks)
+        pairs += codes(table["task"], self.tasks)
+        return pairs
+
+    def pad(self, table: pd.DataFrame, variables: Mapping[str, schema.Variable]) -> dict[str, xr.Variable]:
+        """The columns as padded variables, each trial in the order of its rows. Large ones are lazy."""
+        trial = self.trials(table)
+        shape = self.shape
+        counts = np.bincount(trial, minlength=math.prod(shape))
+        if (length := max(int(counts.max()), 1)) > MAX_TRIAL_LENGTH:
+            raise InputError(
+                f"A trial has {length:,} rows, past the limit of {MAX_TRIAL_LENGTH:,}. Split it."
+            )
+        order = np.argsort(trial, kind="stable")
+        del trial
+        counts, scene_bytes = counts.reshape(shape), 8 * math.prod(shape[1:]) * length
+        ends = np.concatenate([[0], np.cumsum(counts.sum(axis=(1, 2)))])
+        edges = np.cumsum([0, *blocks.split(shape[0], blocks.CHUNK_BYTES // 4 // scene_bytes)])
+        padded = {}
+        for column, variable in variables.items():
+            values = table[column].to_numpy(variable.dtype)[order]
+            if shape[0] * scene_bytes <= _EAGER_BYTES:
+                data: Any = _pad(values, counts, length, variable.fill)
+            else:
+                parts = []
+                for a, b in pairwise(edges):
+                    part = dask.delayed(_pad)(values[ends[a] : ends[b]], counts[a:b], length, variable.fill)
+                    parts.append(da.from_delayed(part, (b - a, *shape[1:], length), values.dtype))
+                data = da.concatenate(parts)
+            padded[variable.name] = variable.make(data)
+        return padded
+
+    def recorded(self, tables: Sequence[pd.DataFrame]) -> xr.Variable:
+        recorded = np.zeros(self.shape, bool)
+        for table in tables:
+            recorded.reshape(-1)[self.trials(table)] = True
+        return schema.RECORDED.make(recorded)
+
+
+def _pad(values: np.ndarray, counts: np.ndarray, length: int, fill: float) -> np.ndarray:
+    padded = np.full((*counts.shape, length), fill, values.dtype)
+    padded[np.arange(length) < counts[..., None]] = values
+    return padded
+
+
+def separate_repeats(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """Give an observer's second viewing of a scene the task `free#2`, and so on. Also counts them.
+
+    Viewings are told apart by the column `trial`, which this uses up.
+    """
+    if "trial" not in table:
+        return table, 0
+    viewing = table.groupby([*schema.TRIAL, "trial"], observed=True, sort=False).ngroup().to_numpy()
+    firsts = table.iloc[np.flatnonzero(~pd.Series(viewing).duplicated())]
+    repeat = firsts.groupby(list(schema.TRIAL), observed=True, sort=False).cumcount().to_numpy()
+    table = table.drop(columns="trial")
+    if not repeat.any():
+        return table, 0
+    tasks = pd.Categorical(
+        [f"{task}#{n + 1}" if n else task for task, n in zip(firsts["task"], repeat, strict=True)]
+    )
+    return table.assign(task=tasks[viewing]), int(np.count_nonzero(repeat))
+
+
+FIXATION_COLUMNS = {
+    "x": schema.FIXATION_X,
+    "y": schema.FIXATION_Y,
+    "onset": schema.FIXATION_ONSET,
+    "duration": schema.FIXATION_DURATION,
+}
+
+
+def in_viewing_order(table: pd.DataFrame, source: object) -> pd.DataFrame:
+    """Sort fixations by onset, or else by index. One value twice in a trial means two merged viewings."""
+    for column in (name for name in ("onset", "index") if name in table):
+        placed = table[table["x"].notna()]
+        if placed[column].isna().any():
+            continue
+        for row, same in placed[placed.duplicated([*schema.TRIAL, column])].head(1).iterrows():
+            raise InputError(
+                f"{source}, row {row}: observer {same['observer']} has the {column} {same[column]:g} twice on "
+                f"scene {same['scene']}. If the scene was shown twice, add a `trial` or `task` column."
+            )
+        return table.sort_values(column, kind="stable")
+    return table

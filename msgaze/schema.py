@@ -1,0 +1,165 @@
+"""The dataset's dims and variables, declared once, and the checks that follow from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from msgaze.errors import InputError, some
+
+FORMAT_VERSION = 1
+TRIAL = ("scene", "observer", "task")
+PLANE = ("y", "x")
+LABELLED = ("scene", "band", "observer", "task")
+DEFAULT_TASK = "free"
+RGB = ("R", "G", "B")
+EVENTS = ("none", "fixation", "saccade", "blink", "other")
+"""`gaze_event` holds positions in this tuple. `none` is padding, or a sample without a label."""
+
+Data = TypeVar("Data", xr.Dataset, xr.DataArray)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One variable of the dataset. `fill` pads it, and `remedy` says how to get it where it is absent."""
+
+    name: str
+    dims: tuple[str, ...]
+    description: str
+    units: str = ""
+    dtype: str = "float64"
+    fill: float = np.nan
+    remedy: str = ""
+
+    def of(self, ds: xr.Dataset) -> xr.DataArray:
+        """This variable of `ds`. Dims that were selected away, as by `sel(task="free")`, may be absent."""
+        if not isinstance(ds, xr.Dataset):
+            raise InputError(f"Expected a Dataset such as open_dataset returns, not {type(ds).__name__}.")
+        if self.name not in ds.variables:
+            raise InputError(f"The dataset has no {self.name} ({self.description}). {self.remedy}".strip())
+        array = ds[self.name]
+        if missing := [dim for dim in self.dims if dim not in array.dims and dim not in LABELLED]:
+            raise InputError(f"{self.name} lacks the dim {some(missing)}; it has {array.dims}.")
+        return array
+
+    def make(self, data: Any, **attrs: Any) -> xr.Variable:
+        return xr.Variable(self.dims, data, self.attrs | attrs)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {"long_name": self.description} | ({"units": self.units} if self.units else {})
+
+
+_SAMPLE, _FIXATION = (*TRIAL, "sample"), (*TRIAL, "fixation")
+_NO_SAMPLES = "Ingest a tracker's export to get samples."
+_NO_FIXATIONS = "Ingest a fixation table, or call detect_fixations on gaze samples."
+
+CUBE = Variable("cube", ("scene", "band", *PLANE), "images", dtype="float32", remedy="Ingest with --images.")
+GAZE_X = Variable("gaze_x", _SAMPLE, "gaze position from the left edge", "px", remedy=_NO_SAMPLES)
+GAZE_Y = Variable("gaze_y", _SAMPLE, "gaze position from the top edge", "px", remedy=_NO_SAMPLES)
+GAZE_T = Variable("gaze_t", _SAMPLE, "time from the image's onset", "ms", remedy=_NO_SAMPLES)
+GAZE_EVENT = Variable("gaze_event", _SAMPLE, "the tracker's label of each sample", dtype="int8", fill=0)
+GAZE_FIXATION = Variable(
+    "gaze_fixation", _SAMPLE, "the tracker's number of the sample's fixation, or -1", dtype="int32", fill=-1
+)
+FIXATION_X = Variable("fixation_x", _FIXATION, "position from the left edge", "px", remedy=_NO_FIXATIONS)
+FIXATION_Y = Variable("fixation_y", _FIXATION, "position from the top edge", "px", remedy=_NO_FIXATIONS)
+FIXATION_ONSET = Variable("fixation_onset", _FIXATION, "start from the image's onset", "ms")
+FIXATION_DURATION = Variable(
+    "fixation_duration",
+    _FIXATION,
+    "fixation durations",
+    "ms",
+    remedy="Ingest a table with a duration column.",
+)
+RECORDED = Variable("recorded", TRIAL, "whether the trial took place", dtype="bool", fill=False)
+HEATMAP = Variable("heatmap", (*TRIAL, *PLANE), "fixation weight per pixel", dtype="float32")
+HEIGHT = Variable("height", ("scene",), "image height", "px", "int64")
+WIDTH = Variable("width", ("scene",), "image width", "px", "int64")
+PX_PER_DEGREE = Variable(
+    "px_per_degree", ("scene",), "image pixels per degree", remedy="Give the screen's geometry at ingest."
+)
+PERSON = Variable("person", ("scene", "observer"), "who filled this observer slot", dtype="object")
+WAVELENGTH = Variable("wavelength_nm", ("band",), "centre wavelength", "nm")
+BANDWIDTH = Variable("bandwidth_nm", ("band",), "band width", "nm")
+
+VARIABLES = {v.name: v for v in list(globals().values()) if isinstance(v, Variable)}
+
+
+def labels(values: Sequence[Any] | np.ndarray) -> np.ndarray:
+    """Labels as variable-length strings."""
+    return np.array([str(value) for value in values], dtype=object)
+
+
+def canvas(scenes: Sequence[str] | np.ndarray, sizes: Any) -> xr.Dataset:
+    """An empty dataset for scenes of these (height, width), on one canvas that holds them all."""
+    heights, widths = np.broadcast_to(np.asarray(sizes, np.int64), (len(scenes), 2)).T.copy()
+    coords = {"scene": labels(scenes), "height": HEIGHT.make(heights), "width": WIDTH.make(widths)}
+    return xr.Dataset(coords=coords | {"y": np.arange(heights.max()), "x": np.arange(widths.max())})
+
+
+def scenes(data: xr.Dataset | xr.DataArray) -> np.ndarray:
+    """A record (label, height, width) per scene; a single one where `data` has no `scene` dim."""
+    n = data.sizes.get("scene", 1)
+    if n == 0:
+        raise InputError("There are no scenes: the selection is empty.")
+    table = np.empty(n, [("label", object), ("height", np.int64), ("width", np.int64)])
+    table["label"] = data.coords["scene"].values if "scene" in data.coords else np.arange(n)
+    for name, dim in (("height", "y"), ("width", "x")):
+        if name in data.coords or (isinstance(data, xr.Dataset) and name in data):
+            table[name] = data[name].values
+        elif dim in data.sizes:
+            table[name] = data.sizes[dim]
+        else:
+            raise InputError(f"The scenes' {name} is unknown. Add a `{name}` coordinate over `scene`.")
+        if dim in data.indexes and not np.array_equal(data[dim].values, np.arange(data.sizes[dim])):
+            raise InputError(
+                f"`{dim}` no longer counts pixels from 0, so positions would not match the images. "
+                "Cut images together with their gaze, as tile does."
+            )
+        if data.sizes.get(dim, np.inf) < table[name].max():
+            raise InputError(f"`{dim}` has {data.sizes[dim]} pixels, but `{name}` says {table[name].max()}.")
+    return table
+
+
+def check_planes(array: Any, what: str) -> xr.DataArray:
+    if not isinstance(array, xr.DataArray):
+        raise InputError(f"{what} must be a DataArray with dims y and x, not {type(array).__name__}.")
+    if not set(PLANE) <= set(array.dims):
+        raise InputError(f"{what} must have dims y and x, but has {array.dims}.")
+    return array
+
+
+def size_mismatch(what: object, size: Sequence[int], scene: object, expected: Sequence[int]) -> str:
+    turned = " It may be transposed." if tuple(size) == tuple(expected)[::-1] else ""
+    return (
+        f"{what} is {size[0]}x{size[1]}, but scene {scene} is {expected[0]}x{expected[1]} "
+        f"(height x width).{turned}"
+    )
+
+
+def match(array: xr.DataArray, indexes: Mapping[Any, Any], what: str) -> xr.DataArray:
+    """Put `array` in the order of `indexes`. Labels that it lacks are an error, never dropped."""
+    for dim, wanted in indexes.items():
+        if dim not in array.dims:
+            continue
+        if dim not in array.indexes:
+            if array.sizes[dim] != len(wanted):
+                raise InputError(f"{what} has {array.sizes[dim]} unlabelled {dim}s, not {len(wanted)}.")
+            continue
+        have = array.indexes[dim]
+        if have.equals(wanted):
+            continue
+        if not have.is_unique:
+            raise InputError(f"{what} has the {dim} {some(have[have.duplicated()])} more than once.")
+        found = have.get_indexer(wanted)
+        if (found < 0).any():
+            raise InputError(
+                f"{what} lacks the {dim} {some(wanted[found < 0])} (it has {some(map(repr, have), 3)}). "
+                "Add what is missing, or select the rest of the dataset."
+            )
+        run = (np.diff(found) == 1).all()
+        array = array.isel({dim: slice(found[0], found[-1] + 1) if run else found})
+    return array

@@ -1,0 +1,214 @@
+"""Reading and writing the chunks of one Zarr v3 array.
+
+Zarr writes the metadata, but chunks go straight between fsspec and numcodecs. That way a lost chunk is
+an error instead of a fill value under every zarr version, and a plane decodes into its final place.
+"""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask.array as da
+import numcodecs
+import numpy as np
+from dask.base import tokenize
+from fsspec import AbstractFileSystem
+
+from msgaze import schema
+from msgaze.errors import StoreError, some
+
+_CHECKSUM = numcodecs.CRC32C(location="end")
+_TEXT = numcodecs.VLenUTF8()
+FINGERPRINT = "msgaze_fingerprint"
+
+numcodecs.blosc.use_threads = False  # As importing zarr also sets: Dask owns the threads.
+
+
+def shuffle(dtype: np.dtype) -> str:
+    """Bit shuffling pays where sensors leave the top bits empty; bytes decode twice as fast elsewhere."""
+    return "bitshuffle" if dtype.kind in "iu" and dtype.itemsize == 2 else "shuffle"
+
+
+def full_scale(bit_depth: int) -> int:
+    return 2**bit_depth - 1
+
+
+def to_unit(values: np.ndarray, bit_depth: int | None, out: np.ndarray | None = None) -> np.ndarray:
+    """Pixels as float32, integers scaled to 0..1 by their bit depth."""
+    return np.divide(values, full_scale(bit_depth) if bit_depth else 1, out=out, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array in a store. It holds all that a worker needs to read or write it."""
+
+    fs: AbstractFileSystem
+    path: str
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+    dtype: np.dtype
+    dims: tuple[str, ...]
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_metadata(cls, fs: AbstractFileSystem, path: str, metadata: dict[str, Any]) -> "StoredArray":
+        codecs = [codec["name"] for codec in metadata["codecs"]]
+        if codecs[1:] != ["blosc", "crc32c"] or FINGERPRINT not in metadata["attributes"]:
+            raise StoreError(
+                f"{path} was rewritten by another program. Open the store with xarray.open_zarr and "
+                "save it under a new name with msgaze.write_dataset."
+            )
+        kind = metadata["data_type"]
+        if isinstance(kind, dict):  # Dates and durations.
+            kind = f"{kind['name'].removeprefix('numpy.')}[{kind['configuration']['unit']}]"
+        chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+        dims = metadata.get("dimension_names") or ()
+        dtype = np.dtype(object if kind == "string" else kind)
+        return cls(
+            fs, path, tuple(metadata["shape"]), tuple(chunks), dtype, tuple(dims), metadata["attributes"]
+        )
+
+    def key(self, index: tuple[int, ...]) -> str:
+        return "/".join([self.path, "c", *map(str, index)])
+
+    def pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
+        """Each chunk that meets `region`: its index, and the shared part within it and within the region."""
+        axes = []
+        for part, step in zip(region, self.chunks, strict=True):
+            spans = []
+            for i in range(part.start // step, -(-part.stop // step)):
+                a, b = max(part.start, i * step), min(part.stop, (i + 1) * step)
+                spans.append((i, slice(a - i * step, b - i * step), slice(a - part.start, b - part.start)))
+            axes.append(spans)
+        for piece in itertools.product(*axes):
+            yield tuple(p[0] for p in piece), (*(p[1] for p in piece), ...), (*(p[2] for p in piece), ...)
+
+    def write(self, block: np.ndarray, region: tuple[slice, ...]) -> dict[tuple[int, ...], bytes]:
+        """Write every chunk of a region that ends on chunk edges. Returns their checksums."""
+        modes = {"shuffle": numcodecs.Blosc.SHUFFLE, "bitshuffle": numcodecs.Blosc.BITSHUFFLE}
+        blosc = numcodecs.Blosc("lz4", 5, modes[shuffle(self.dtype)])
+        checksums = {}
+        for index, inside, part in self.pieces(region):
+            chunk = block[part]
+            if chunk.shape != self.chunks:
+                chunk = np.full(self.chunks, "" if self.dtype == object else 0, self.dtype)
+                chunk[inside] = block[part]
+            flat = np.ascontiguousarray(chunk, self.dtype).reshape(-1)
+            sealed = _CHECKSUM.encode(blosc.encode(_TEXT.encode(flat) if self.dtype == object else flat))
+            key = self.key(index)
+            self.fs.makedirs(key.rpartition("/")[0], exist_ok=True)
+            self.fs.pipe_file(key, sealed.tobytes())
+            checksums[index] = sealed[-4:].tobytes()
+        return checksums
+
+    def fetch(self, index: tuple[int, ...], scenes: np.ndarray | None = None) -> Any:
+        """The compressed bytes of a chunk, checked."""
+        try:
+            return _CHECKSUM.decode(self._long_enough(self.fs.cat_file(self.key(index))))
+        except FileNotFoundError:
+            fault = "is missing"
+        except (RuntimeError, ValueError):
+            fault = "is damaged (its checksum fails)"
+        held = ""
+        if scenes is not None and self.dims[:1] == ("scene",):
+            held = f" It holds scene {some(scenes[index[0] * self.chunks[0] :][: self.chunks[0]])}."
+        raise StoreError(
+            f"Chunk {self.key(index)} {fault}.{held} Restore it from a copy, or build the store again."
+        )
+
+    @staticmethod
+    def _long_enough(sealed: bytes) -> bytes:
+        if len(sealed) < 20:  # Blosc's header and the checksum. Four zero bytes would pass as "nothing".
+            raise ValueError
+        return sealed
+
+    def read(self, region: tuple[slice, ...], out: np.ndarray, scenes: np.ndarray | None = None) -> None:
+        """Fill `out` with a region, scaled to 0..1 where it is of another type than the store."""
+        bit_depth = self.attrs.get("bit_depth") if self.dtype.kind in "iu" else None
+        for index, inside, part in self.pieces(region):
+            packed, target = self.fetch(index, scenes), out[part]
+            if self.dtype == object:
+                target[...] = _TEXT.decode(numcodecs.blosc.decompress(packed)).reshape(self.chunks)[inside]
+            elif target.shape == self.chunks and target.dtype == self.dtype and target.flags.c_contiguous:
+                numcodecs.blosc.decompress(packed, target.reshape(-1).view(np.uint8))
+            else:
+                chunk = np.frombuffer(numcodecs.blosc.decompress(packed), self.dtype).reshape(self.chunks)
+                if target.dtype == self.dtype:
+                    target[...] = chunk[inside]
+                else:
+                    to_unit(chunk[inside], bit_depth, target)
+
+    def load(self) -> np.ndarray:
+        out = np.empty(self.shape, self.dtype)
+        self.read(tuple(slice(0, n) for n in self.shape), out)
+        return out
+
+    def check_unchanged(self) -> None:
+        """Refuse to read a store that was replaced since it was opened: its labels may have moved."""
+        try:
+            current = json.loads(self.fs.cat_file(f"{self.path}/zarr.json"))["attributes"].get(FINGERPRINT)
+        except (FileNotFoundError, ValueError):
+            current = None
+        if current != self.attrs[FINGERPRINT]:
+            raise StoreError(
+                f"{self.path} has changed or gone since it was opened, or this machine cannot see it. "
+                "Open it again."
+            )
+
+
+@dataclass(frozen=True)
+class LazyReader:
+    """Serves the slices that Dask asks for. `rows` picks and orders the stored scenes."""
+
+    stored: StoredArray
+    dtype: np.dtype
+    scenes: np.ndarray | None
+    rows: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.stored.shape if self.rows is None else (len(self.rows), *self.stored.shape[1:])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray:
+        wanted = [range(n)[part] for n, part in zip(self.shape, key, strict=False)]
+        wanted += [range(n) for n in self.shape[len(wanted) :]]
+        spans = [[part] if isinstance(part, int) else part for part in wanted]
+        region = tuple(
+            slice(min(s[0], s[-1]), max(s[0], s[-1]) + 1) if len(s) else slice(0, 0) for s in spans
+        )
+        out = np.empty([part.stop - part.start for part in region], self.dtype)
+        if out.size:
+            self._fill(region, out)
+        return out[tuple(0 if isinstance(part, int) else slice(None, None, part.step) for part in wanted)]
+
+    def _fill(self, region: tuple[slice, ...], out: np.ndarray) -> None:
+        self.stored.check_unchanged()
+        labels = None if self.scenes is None else self.scenes["label"]
+        if self.scenes is None or self.stored.dims[-2:] != schema.PLANE or self.stored.dims[0] != "scene":
+            self.stored.read(region, out, labels)
+            return
+        for i, position in enumerate(range(region[0].start, region[0].stop)):
+            row = position if self.rows is None else int(self.rows[position])
+            self.stored.read((slice(row, row + 1), *region[1:]), out[i : i + 1], labels)
+            if out.dtype.kind == "f":
+                _, height, width = self.scenes[row].item()
+                out[i, ..., max(height - region[-2].start, 0) :, :] = np.nan
+                out[i, ..., max(width - region[-1].start, 0) :] = np.nan
+
+    def to_dask(self, budget: int) -> da.Array:
+        """Chunks of whole stored chunks, joined along the first dim up to `budget` bytes."""
+        chunks = list(self.stored.chunks)
+        chunks[0] *= max(1, budget // (math.prod(chunks) * self.dtype.itemsize))
+        token = tokenize(self.stored.path, self.stored.attrs[FINGERPRINT], self.rows, chunks)
+        name = f"read-{self.stored.path.rpartition('/')[2]}-{token}"
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(
+            self, tuple(chunks), name, asarray=False, fancy=False, meta=meta, inline_array=True
+        )

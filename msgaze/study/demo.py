@@ -1,0 +1,38 @@
+"""The demo: the main job from end to end, on a small simulated study."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from msgaze import simulate
+from msgaze.analysis.models import CENTER_BIAS, score_models
+from msgaze.errors import StoreError
+from msgaze.maps.center_bias import center_bias
+from msgaze.metrics.agreement import agreement
+from msgaze.store.open import is_store, open_dataset
+from msgaze.store.write import write_dataset
+from msgaze.study.export import write_table
+
+STORE = "simulated.zarr"
+_METRICS = ("auc", "sauc", "nss", "cc")
+
+
+def run_demo(folder: Path, *, overwrite: bool = False) -> tuple[xr.Dataset, xr.Dataset]:
+    """Write the study and its scores into `folder`, and return both."""
+    if folder.exists() and any(folder.iterdir()) and not (overwrite and is_store(folder / STORE)):
+        raise StoreError(
+            f"{folder} is not empty. Choose a new folder, or pass --overwrite to run an earlier demo again."
+        )
+    write_dataset(simulate.study(), folder / STORE, overwrite=overwrite)
+    ds = open_dataset(folder / STORE)
+    models = {
+        CENTER_BIAS: center_bias(ds),
+        "red minus green": ds["cube"].sel(band="680") - ds["cube"].sel(band="570"),
+    }
+    observers = (
+        agreement(ds, design="leave-one-out", metrics=_METRICS).mean("observer").reset_coords(drop=True)
+    )
+    scores = score_models(models, ds, metrics=_METRICS)
+    scores = xr.concat([scores, observers.expand_dims(model=["other observers"])], "model").compute()
+    write_table(scores, folder / "simulated-scores.csv", overwrite=overwrite)
+    return ds, scores

@@ -1,0 +1,58 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import dask
+import pytest
+
+import msgaze as mg
+from msgaze.cli import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real data and reference scores in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def osie(shared, tmp_path_factory):
+    store = tmp_path_factory.mktemp("osie") / "osie.zarr"
+    mg.ingest(store, layout="osie", source=shared / "data/osie")
+    return store
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes on loopback. Tests name it as their scheduler; it is never the default."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def no_compute():
+    def refuse(*_, **__):
+        raise AssertionError("computed while it should be lazy")
+
+    return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line. Anything but a clean exit, such as a traceback, fails the test."""
+
+    def run(*args):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(arg) for arg in args])
+        captured = capsys.readouterr()
+        return SimpleNamespace(code=stopped.value.code, out=captured.out, err=captured.err)
+
+    return run

@@ -1,0 +1,82 @@
+"""What every operator promises. Add each new one to OPERATORS."""
+
+import dask
+import made
+import numpy as np
+import pytest
+import xarray as xr
+
+import msgaze as mg
+
+OPERATORS = {
+    "heatmap": lambda ds: mg.heatmap(ds, weights=mg.weights.duration(ds)),
+    "pooled heatmap": lambda ds: mg.heatmap(ds, pool="observer", sigma_px=[0, 2]),
+    "center_bias": mg.center_bias,
+    "score": lambda ds: mg.score(ds.cube, ds, baseline=mg.center_bias(ds)),
+    "score mit": lambda ds: mg.score(ds.cube, ds, metrics="all", convention="mit", pool=None, emd_cell_px=8),
+    "pairs": mg.agreement,
+    "leave-one-out": lambda ds: mg.agreement(ds, design="leave-one-out", weights="duration"),
+    "between tasks": lambda ds: mg.agreement(ds, between="task", pool="observer"),
+    "compare": lambda ds: mg.compare(ds.cube, ds.cube.isel(band=0, drop=True)),
+    "duration": mg.weights.duration,
+    "per_observer": mg.weights.per_observer,
+}
+operators = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPERATORS))
+
+
+@pytest.fixture(scope="module")
+def study():
+    ds = made.study()
+    return ds.assign(cube=made.maps(ds, band=3))
+
+
+@pytest.fixture(scope="module")
+def stored(study, tmp_path_factory):
+    path = tmp_path_factory.mktemp("contract") / "study.zarr"
+    mg.write_dataset(study, path)
+    return mg.open_dataset(path)
+
+
+def same(a, b):
+    xr.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-12, check_dim_order=False)
+
+
+@operators
+def test_lazy_and_equal_to_in_memory(operator, study, stored, no_compute):
+    before = study.copy(deep=True)
+    eager = operator(study)
+    with no_compute():
+        lazy = operator(stored)
+    assert dask.is_dask_collection(lazy) and not dask.is_dask_collection(eager)
+    same(lazy.compute(), eager)
+    xr.testing.assert_identical(study, before)
+
+
+@operators
+@pytest.mark.parametrize(
+    "chunks",
+    [{"scene": 1, "observer": 3, "band": 2}, {"scene": 3, "task": 1, "y": 20, "x": 25, "fixation": 4}],
+)
+def test_any_chunking_and_order_of_dims(operator, study, chunks):
+    shuffled = study.chunk(chunks).transpose(*reversed(list(study.dims)))
+    same(operator(shuffled).compute(), operator(study))
+
+
+@operators
+def test_padding_changes_nothing(operator):
+    ds = made.study(sizes=[(37, 53)] * 3)
+    ds["cube"] = made.maps(ds, band=3)
+    padded = ds.reindex(y=np.arange(50), x=np.arange(64)).pad(fixation=(0, 3))
+    expected, result = operator(ds), operator(padded)
+    same(
+        result.isel(
+            {dim: slice(expected.sizes[dim]) for dim in ("y", "x", "fixation") if dim in expected.dims}
+        ),
+        expected,
+    )
+
+
+@operators
+def test_the_same_on_two_worker_processes(operator, stored, cluster):
+    lazy = operator(stored.chunk(scene=2))
+    xr.testing.assert_identical(lazy.compute(scheduler=cluster), lazy.compute(scheduler="synchronous"))
