@@ -32,7 +32,9 @@ class Row:
     note: str = ""
     holds: bool = True
 
-    HEADER = "| Workload | msgaze | Peer | Per | Ratio | Must | Goal | Notes |\n|---|--:|--:|---|--:|--:|--:|---|"
+    HEADER = (
+        "| Workload | msgaze | Peer | Per | Ratio | Must | Goal | Notes |\n|---|--:|--:|---|--:|--:|--:|---|"
+    )
 
     @property
     def passed(self):
@@ -42,7 +44,11 @@ class Row:
         ratio = None if self.peer is None else self.peer / self.ours
         ratios = ["" if r is None else f"{r:.3g}x" for r in (ratio, self.must, self.goal)]
         note = self.note + ("" if self.passed else " **missed**")
-        return "| " + " | ".join([self.name, _time(self.ours), _time(self.peer), self.unit, *ratios, note]) + " |"
+        return (
+            "| "
+            + " | ".join([self.name, _time(self.ours), _time(self.peer), self.unit, *ratios, note])
+            + " |"
+        )
 
 
 def _time(seconds):

@@ -17,7 +17,9 @@ def built(options, name, make):
 def osie(options):
     """OSIE's store and name; a simulated study of its shape where OSIE is not at hand."""
     if not options.osie.is_dir():
-        return simulated(options, 700, (600, 800), observers=15, fixations=10, sigma=24, cube=True), "simulated OSIE"
+        return simulated(
+            options, 700, (600, 800), observers=15, fixations=10, sigma=24, cube=True
+        ), "simulated OSIE"
     path = options.work / "osie.zarr"
     if not path.exists():
         mg.ingest(path, layout="osie", source=options.osie)
@@ -46,6 +48,8 @@ def maps(options, store, kind):
 
     def make():
         cube = mg.open_dataset(store).cube
-        return blocks.per_plane(model, blocks.planes(cube, "band"), {dim: cube.sizes[dim] for dim in "yx"}, "f4")
+        return blocks.per_plane(
+            model, blocks.planes(cube, "band"), {dim: cube.sizes[dim] for dim in "yx"}, "f4"
+        )
 
     return built(options, f"{store.stem}-maps-{kind}", make)

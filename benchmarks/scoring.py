@@ -37,29 +37,31 @@ class Peer:
     def heat(self, chosen):
         return gaussian_filter(self.raw(chosen), self.sigma, radius=self.radius)
 
-    def score(self, s, scene, chosen, names, uniform_share=0.0):
-        m, ys, xs, others = self.metrics, self.y[chosen], self.x[chosen], self.scene != scene
-        s = s.astype(float)
-        g = self.heat(chosen) if "cc" in names else None
+    def scorer(self, s, scene, names, uniform_share=0.0):
+        """A function that scores `s` against chosen fixations. What depends on `s` alone is done once."""
+        m, s, others = self.metrics, s.astype(float), self.scene != scene
+        jittered = s + np.random.default_rng(0).random(s.shape) * (1e-7 * s.max())
+        shuffled = s[self.y[others], self.x[others]]
+        mixed = s * ((1 - uniform_share) / s.sum()) + uniform_share / s.size if uniform_share else s
 
-        def judd():
-            jittered = s + np.random.default_rng(0).random(s.shape) * 1e-7 * s.max()
-            return self.roc(jittered[ys, xs], jittered[self.raw(chosen) == 0], judd=1)[0]
+        def score(chosen):
+            ys, xs, unfixated = self.y[chosen], self.x[chosen], np.ones(s.shape, bool)
+            unfixated[ys, xs] = False
+            g = self.heat(chosen) if "cc" in names else None
+            formulas = {
+                "auc": lambda: self.roc(s[ys, xs], s.ravel(), judd=0)[0],
+                "auc_judd": lambda: self.roc(jittered[ys, xs], jittered[unfixated], judd=1)[0],
+                "sauc": lambda: self.roc(s[ys, xs], shuffled, judd=0)[0],
+                "nss": lambda: m.NSS(s, xs, ys).mean(),
+                "ig": lambda: np.log2(mixed[ys, xs] * s.size).mean(),
+                "cc": lambda: m.CC(s, g),
+                "sim": lambda: m.SIM(s, g),
+                "kl": lambda: m.MIT_KLDiv(mixed, g),
+            }
+            with np.errstate(divide="ignore"):
+                return [formulas[name]() for name in names]
 
-        def mixed():
-            return (1 - uniform_share) * s / s.sum() + uniform_share / s.size if uniform_share else s
-
-        formulas = {
-            "auc": lambda: self.roc(s[ys, xs], s.ravel(), judd=0)[0],
-            "auc_judd": judd,
-            "sauc": lambda: self.roc(s[ys, xs], s[self.y[others], self.x[others]], judd=0)[0],
-            "nss": lambda: m.NSS(s, xs, ys).mean(),
-            "ig": lambda: np.log2(mixed()[ys, xs] * s.size).mean(),
-            "cc": lambda: m.CC(s, g),
-            "sim": lambda: m.SIM(s, g),
-            "kl": lambda: m.MIT_KLDiv(mixed(), g),
-        }
-        return [formulas[name]() for name in names]
+        return score
 
 
 def check(ours, theirs, names):
@@ -86,25 +88,34 @@ def score_row(options, name, store, kind="smooth", **targets):
     planes, total, theirs = mg.read_maps(maps, like=peer.ds), 0, []
     for i in scenes:
         s = planes[i].values
-        took, scores = timed(lambda s=s, i=i: peer.score(s, i, peer.scene == i, SCORE), 1)
+        took, scores = timed(lambda s=s, i=i: peer.scorer(s, i, SCORE)(peer.scene == i), 2)
         total += took
         theirs.append(scores)
     check(ours.isel(scene=scenes, task=0).to_dataarray().T, theirs, SCORE)
-    return Row(name, seconds / ours.sizes["scene"], total / len(scenes), note=f"{peak:.2f} GB", holds=peak < 0.8, **targets)
+    return Row(
+        name,
+        seconds / ours.sizes["scene"],
+        total / len(scenes),
+        note=f"{peak:.2f} GB",
+        holds=peak < 0.8,
+        **targets,
+    )
 
 
 def agreement_row(options, name, store, design, most, **targets):
     names, peer = PAIRS if design == "pairs" else SCORE, Peer(store)
-    seconds, ours = timed(lambda: mg.agreement(mg.open_dataset(store), design=design, metrics=names).compute(), 2)
+    seconds, ours = timed(
+        lambda: mg.agreement(mg.open_dataset(store), design=design, metrics=names).compute(), 2
+    )
     scenes, observers = sample(ours.sizes["scene"], most, options), range(ours.sizes["observer"])
 
     def run(i):
         here = peer.scene == i
         own = [here & (peer.observer == who) for who in observers]
         if design == "pairs":
-            heat = [peer.heat(chosen) for chosen in own]
-            return [peer.score(heat[b], i, own[a], names, 0.03) for a in observers for b in observers if a != b]
-        return [peer.score(peer.heat(here & ~chosen), i, chosen, names, 0.03) for chosen in own]
+            scorers = [peer.scorer(peer.heat(chosen), i, names, 0.03) for chosen in own]
+            return [scorers[b](own[a]) for a in observers for b in observers if a != b]
+        return [peer.scorer(peer.heat(here & ~chosen), i, names, 0.03)(chosen) for chosen in own]
 
     total, theirs = timed(lambda: [run(i) for i in scenes], 1)
     values = ours.isel(scene=scenes, task=0).to_dataarray().transpose(..., "variable").values
@@ -124,7 +135,9 @@ def heat_row(options, name, store, **targets):
     scenes, total = sample(peaks.sizes["scene"], 10, options), 0
     for i in scenes:
         raw = peer.raw((peer.scene == i) & (peer.observer == 0)).astype("f4")
-        took, theirs = timed(lambda raw=raw: cv2.sepFilter2D(raw, -1, taps, taps, borderType=cv2.BORDER_REFLECT))
+        took, theirs = timed(
+            lambda raw=raw: cv2.sepFilter2D(raw, -1, taps, taps, borderType=cv2.BORDER_REFLECT)
+        )
         total += took
         agree(name, peer.ds.heatmap[i, 0].values / peaks.values[i, 0, 0], theirs / theirs.max(), 1e-5)
     return Row(name, seconds / peaks.size, total / len(scenes), "map", **targets)
@@ -164,7 +177,12 @@ def heat_maps(options):
 
 @workload
 def other_sizes(options):
-    for scenes, size, sigma in ((400, (300, 400), 12), (200, (480, 640), 40), (60, (1080, 1920), 8), (60, (1080, 1920), 50)):
+    for scenes, size, sigma in (
+        (400, (300, 400), 12),
+        (200, (480, 640), 40),
+        (60, (1080, 1920), 8),
+        (60, (1080, 1920), 50),
+    ):
         store = inputs.simulated(options, scenes, size, sigma=sigma, cube=True)
         shape = f"simulated {size[0]}x{size[1]}, sigma {sigma}"
         yield score_row(options, f"score, {shape}", store, must=20)

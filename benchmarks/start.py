@@ -9,7 +9,9 @@ import msgaze as mg
 from benchmarks import inputs
 from benchmarks.harness import Row, timed, workload
 
-FIRST_SCORE = "import msgaze as mg; ds = mg.simulate.study(2, (40, 50)); mg.score(mg.center_bias(ds), ds).compute()"
+FIRST_SCORE = (
+    "import msgaze as mg; ds = mg.simulate.study(2, (40, 50)); mg.score(mg.center_bias(ds), ds).compute()"
+)
 
 
 def limit(name, seconds, must):
@@ -17,7 +19,9 @@ def limit(name, seconds, must):
 
 
 def python(*args, **env):
-    return lambda: subprocess.run([sys.executable, *args], check=True, capture_output=True, env=os.environ | env)
+    return lambda: subprocess.run(
+        [sys.executable, *args], check=True, capture_output=True, env=os.environ | env
+    )
 
 
 @workload

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.graph_manipulation import clone
 
-from msgaze import schema
+from msgaze import _graphs, schema
 from msgaze.errors import InputError
 
 CHUNK_BYTES = 30 << 20
@@ -126,7 +125,7 @@ def fold(objects: xr.DataArray, merge: Callable[[list[Any]], Any]) -> xr.DataArr
         return xr.DataArray(step(objects.values, keepdims=False))
     meta = np.empty((), object)
     merged = da.reduction(
-        clone(objects.data), step, step, dtype=object, split_every=8, meta=meta, name="fold"
+        _graphs.recomputed(objects.data), step, step, dtype=object, split_every=8, meta=meta, name="fold"
     )
     return xr.DataArray(merged)
 
@@ -273,7 +272,7 @@ def _graph(
     for layout, array in zip(task.layouts, arrays.values(), strict=True):
         target = tuple((n,) if d in layout.core else chunks[d] for d, n in array.sizes.items())
         if array.chunks is not None:
-            data = array.data.rechunk(target)
+            data = _graphs.rechunked(array.data, target)
         else:
             # Hashing pixels to name them would take longer than scoring them.
             data = da.from_array(

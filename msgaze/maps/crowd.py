@@ -112,6 +112,11 @@ def own_crowd(n_dims: int, count: bool, scene: blocks.Scene, out: np.ndarray, po
     points = points.reshape(n_columns, -1, 3)
     column, point = np.nonzero(points[..., pt.WEIGHT] > 0)
     used = points[column, point]
+    if n_columns == 1:
+        out[()] = Crowd.of(
+            scene, used[:, pt.X], used[:, pt.Y], np.ones((len(used), 1)) if count else used[:, pt.WEIGHT :]
+        )
+        return
     # Weightings of one fixation share a row, so that its pixel is looked up once for all of them.
     places, rows = np.unique(used[:, pt.X] + 1j * used[:, pt.Y], return_inverse=True)
     weights = np.zeros((len(places), n_columns))

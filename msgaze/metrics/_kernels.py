@@ -6,7 +6,7 @@ from msgaze._compile import inline, kernel
 
 TILE = 16
 EPS = 2.0**-52
-_FEW = 12  # Up to this many thresholds, comparing a tile with each beats looking its pixels up.
+_FEW = 32  # Up to this many thresholds, comparing a tile with each beats looking its pixels up.
 _OCTAVES = 28  # The lookup table resolves distances down to 2**-28 of the thresholds' range.
 
 
@@ -20,6 +20,22 @@ def _max(a: float, b: float) -> float:
     return a if a > b else b
 
 
+@inline
+def _tile_extremes(low: np.ndarray, high: np.ndarray, spare: np.ndarray) -> None:
+    """Fold each tile's columns into its first. Whole-row steps vectorise, which a loop per tile would not."""
+    n = np.uint64(len(low) - TILE)
+    for near in (np.uint64(4), np.uint64(1)):
+        far, farthest = near + near, near + near + near
+        for x in range(n):
+            spare[x] = _min(_min(low[x], low[x + near]), _min(low[x + far], low[x + farthest]))
+        for x in range(n):
+            low[x] = spare[x]
+        for x in range(n):
+            spare[x] = _max(_max(high[x], high[x + near]), _max(high[x + far], high[x + farthest]))
+        for x in range(n):
+            high[x] = spare[x]
+
+
 @kernel
 def survey(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float, float, float]:
     """Each tile's minimum and maximum; the plane's; and the sums of v - min and of its square.
@@ -27,43 +43,45 @@ def survey(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float, flo
     The sums are not finite if any value is not.
     """
     height, width = plane.shape
-    shape = (-(-height // TILE), -(-width // TILE))
-    lows, highs = np.empty(shape, plane.dtype), np.empty(shape, plane.dtype)
-    low, high = np.empty(width, plane.dtype), np.empty(width, plane.dtype)
-    least = most = plane[0, 0]
-    pivot, total, squares = np.float64(plane[0, 0]), 0.0, 0.0
+    strips, tiles = -(-height // TILE), -(-width // TILE)
+    lows, highs = np.empty((strips, tiles), plane.dtype), np.empty((strips, tiles), plane.dtype)
+    work = np.empty((3, (tiles + 1) * TILE), plane.dtype)
+    low, high, flat, u = work[0], work[1], plane.reshape(-1), np.uint64
+    runs = np.empty(tiles + 1, np.int64)  # Where stretches of tiles that need summing start and stop.
+    first = least = most = plane[0, 0]
+    pivot, total, squares = np.float64(first), 0.0, 0.0
     poison = zero = plane.dtype.type(0)
-    for strip in range(shape[0]):
-        top, bottom = strip * TILE, min(height, (strip + 1) * TILE)
-        for x in range(width):
-            low[x] = high[x] = plane[top, x]
-        for y in range(top, bottom, 4):
-            end = bottom - 1
-            r0, r1, r2, r3 = plane[y], plane[min(y + 1, end)], plane[min(y + 2, end)], plane[min(y + 3, end)]
-            for x in range(width):
-                v0, v1, v2, v3 = r0[x], r1[x], r2[x], r3[x]
-                low[x] = _min(_min(_min(v0, v1), _min(v2, v3)), low[x])
-                high[x] = _max(_max(_max(v0, v1), _max(v2, v3)), high[x])
+    for strip in range(strips):
+        top, end = strip * TILE, min(height, (strip + 1) * TILE) - 1
+        for column in range(len(low)):
+            low[column], high[column] = np.inf, -np.inf
+        for y in range(top, end + 1, 4):
+            r0, r1 = u(y * width), u(min(y + 1, end) * width)
+            r2, r3 = u(min(y + 2, end) * width), u(min(y + 3, end) * width)
+            for x in range(u(width)):
+                v0, v1, v2, v3 = flat[r0 + x], flat[r1 + x], flat[r2 + x], flat[r3 + x]
+                # With the old value innermost, the store is not turned into a slow masked one.
+                low[x] = _min(_min(_min(low[x], v1), _min(v2, v3)), v0)
+                high[x] = _max(_max(_max(high[x], v1), _max(v2, v3)), v0)
                 poison += (v0 + v1 + v2 + v3) * zero
+        _tile_extremes(low, high, work[2])
         # Sums about the first pixel keep their precision under a large offset, and need no visit
         # to the tiles that equal it: most of an observer's map.
-        left, right = width, 0
-        for tile in range(shape[1]):
-            start, stop = tile * TILE, min(width, (tile + 1) * TILE)
-            some_low, some_high = low[start:stop], high[start:stop]
-            a, b = some_low[0], some_high[0]
-            for x in range(len(some_low)):
-                a, b = _min(some_low[x], a), _max(some_high[x], b)
+        changed = 0
+        for tile in range(tiles):
+            a, b = low[tile * TILE], high[tile * TILE]
             lows[strip, tile], highs[strip, tile] = a, b
             least, most = _min(least, a), _max(most, b)
-            if a != pivot or b != pivot:
-                left, right = min(left, start), stop
-        for y in range(top, bottom):
-            row = plane[y, left:right]
-            for x in range(len(row)):
-                d = row[x] - pivot
-                total += d
-                squares += d * d
+            runs[changed] = tile * TILE
+            changed += (a != first or b != first) != (changed % 2 == 1)
+        runs[changed] = width
+        for run in range(0, changed, 2):
+            for y in range(top, end + 1):
+                start = u(y * width + runs[run])
+                for i in range(u(runs[run + 1] - runs[run])):
+                    d = flat[start + i] - pivot
+                    total += d
+                    squares += d * d
     step, n = pivot - least, plane.size
     total += poison
     return lows, highs, least, most, total + n * step, squares + step * (2 * total + n * step)
@@ -124,6 +142,15 @@ def _slots(
         out[i] = k + k + np.uint64(v == cuts[k])
 
 
+@inline
+def _compare(values: np.ndarray, cut: float) -> tuple[int, int]:
+    """How many values lie above `cut`, and how many equal it."""
+    above = equal = np.int32(0)  # Narrow sums fill a vector with twice as many.
+    for i in range(len(values)):
+        above, equal = np.int32(above + (values[i] > cut)), np.int32(equal + (values[i] == cut))
+    return int(above), int(equal)
+
+
 @kernel
 def count_pixels(
     plane: np.ndarray,
@@ -137,6 +164,7 @@ def count_pixels(
     # A tile's extremes leave only a few cuts to count against, with vector compares. Where they
     # leave many, as on noisy maps, each pixel is looked up instead.
     height, width = plane.shape
+    flat, u = plane.reshape(-1), np.uint64
     counts = np.zeros(2 * len(cuts) - 1, np.int64)
     first, last = np.empty(lows.shape[1], np.uint32), np.empty(lows.shape[1], np.uint32)
     values, slots = np.empty(TILE * TILE, plane.dtype), np.empty(TILE * TILE, np.uint32)
@@ -152,24 +180,23 @@ def count_pixels(
             if a == b:
                 counts[a] += n
                 continue
-            for y in range(rows):
-                source, target = plane[top + y, left:], values[y * columns :]
-                if columns == TILE:
-                    for x in range(TILE):
-                        target[x] = source[x]
-                else:
+            if columns == TILE:
+                for y in range(rows):
+                    source, target = u((top + y) * width + left), u(y * TILE)
+                    for j in range(u(TILE)):
+                        values[target + j] = flat[source + j]
+            else:
+                for y in range(rows):
                     for x in range(columns):
-                        target[x] = source[x]
-            if b - a > 2 * _FEW or n < TILE * TILE:
+                        values[y * columns + x] = plane[top + y, left + x]
+            if b - a > 2 * _FEW:
                 _slots(values[:n], cuts, table, frame, slots)
                 for i in range(n):
                     counts[slots[i]] += 1
                 continue
+            held = values[:n]
             for k in range(a // 2, (b + 1) // 2):
-                cut, above, equal = cuts[k], np.int32(0), np.int32(0)
-                for i in range(TILE * TILE):
-                    above = np.int32(above + (values[i] > cut))
-                    equal = np.int32(equal + (values[i] == cut))
+                above, equal = _compare(held, cuts[k])
                 counts[2 * k] += n - above - equal
                 counts[2 * k + 1] += equal
                 n = above

@@ -224,9 +224,16 @@ class _Text:
         with _open(self.path) as file:
             for batch in pyarrow.csv.open_csv(
                 file,
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, skip_rows=self.top, column_names=names, encoding=encoding),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=_BLOCK_BYTES,
+                    skip_rows=self.top,
+                    column_names=names,
+                    encoding=encoding,
+                ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True,
+                    delimiter=self.separator,
+                    newlines_in_values=True,
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
                 ),

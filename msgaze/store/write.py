@@ -103,7 +103,9 @@ def _canonical(ds: xr.Dataset) -> xr.Dataset:
 
 def _write(ds: xr.Dataset, root: str) -> None:
     fs = fsspec.filesystem("file")
-    plans = {str(name): _plan(fs, f"{root}/{name}", variable) for name, variable in sorted(ds.variables.items())}
+    plans = {
+        str(name): _plan(fs, f"{root}/{name}", variable) for name, variable in sorted(ds.variables.items())
+    }
     attrs = _plain(ds.attrs) | {"msgaze_format": schema.FORMAT_VERSION}
     if coords := sorted(str(name) for name in ds.coords if name not in ds.dims):
         attrs["coordinates"] = " ".join(coords)

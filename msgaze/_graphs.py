@@ -1,0 +1,49 @@
+"""Two operations on Dask graphs that `blocks` needs, and that Dask does wrongly or slowly."""
+
+from bisect import bisect_left, bisect_right
+from itertools import accumulate, pairwise
+
+import dask.array as da
+import numpy as np
+from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask.base import tokenize
+from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph
+
+
+def recomputed(array: da.Array) -> da.Array:
+    """The same array under new task names. (`dask.graph_manipulation.clone` misses most kinds of task.)"""
+    graph = convert_legacy_graph(dict(array.__dask_optimize__(array.__dask_graph__(), array.__dask_keys__())))
+    outputs = {key: (f"again-{array.name}", *key[1:]) for key in flatten(array.__dask_keys__())}
+    names = {
+        key: (f"again-{key[0]}", *key[1:]) if isinstance(key, tuple) else f"again-{key}"
+        for key, node in graph.items()
+        if not isinstance(node, DataNode)
+    }
+    names |= outputs
+    renamed = {
+        names.get(key, key): node.substitute(names, key=names.get(key, key)) for key, node in graph.items()
+    }
+    return da.Array(renamed, f"again-{array.name}", array.chunks, meta=array._meta)
+
+
+def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
+    """`rechunk`, with a short cut for what nearly every operator does: cutting a table into batches.
+
+    Dask's general planning takes half a second for the batches of 20,000 scenes.
+    """
+    if array.chunks == chunks or array.chunks[1:] != chunks[1:] or max(array.numblocks[1:], default=1) > 1:
+        return array.rechunk(chunks)
+    name, rest = f"batch-{tokenize(array, chunks)}", (0,) * (array.ndim - 1)
+    old, new = ([0, *accumulate(sizes)] for sizes in (array.chunks[0], chunks[0]))
+    parts = [TaskRef((array.name, i, *rest)) for i in range(array.numblocks[0])]
+    layer = {}
+    for i, (start, stop) in enumerate(pairwise(new)):
+        first, last = bisect_right(old, start) - 1, bisect_left(old, stop)
+        key = (name, i, *rest)
+        layer[key] = Task(key, _rows, start - old[first], stop - start, *parts[first:last])
+    return da.Array(HighLevelGraph.from_collections(name, layer, [array]), name, chunks, meta=array._meta)
+
+
+def _rows(start: int, count: int, *parts: np.ndarray) -> np.ndarray:
+    return np.concatenate([parts[0][start:][:count], *(part[:count] for part in parts[1:])])[:count]
