@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -37,12 +38,13 @@ def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
     name, rest = f"batch-{tokenize(array, chunks)}", (0,) * (array.ndim - 1)
     old, new = ([0, *accumulate(sizes)] for sizes in (array.chunks[0], chunks[0]))
     parts = [TaskRef((array.name, i, *rest)) for i in range(array.numblocks[0])]
-    layer = {}
+    layer: dict[Any, Task] = {}
     for i, (start, stop) in enumerate(pairwise(new)):
         first, last = bisect_right(old, start) - 1, bisect_left(old, stop)
         key = (name, i, *rest)
         layer[key] = Task(key, _rows, start - old[first], stop - start, *parts[first:last])
-    return da.Array(HighLevelGraph.from_collections(name, layer, [array]), name, chunks, meta=array._meta)
+    graph = HighLevelGraph.from_collections(name, layer, [array])  # type: ignore[list-item]
+    return da.Array(graph, name, chunks, meta=array._meta)
 
 
 def _rows(start: int, count: int, *parts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The one bridge from per-scene kernels to Dask: aligning, batching, cropping and broadcasting."""
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -140,7 +141,7 @@ def _merged(
 
 def at(array: np.ndarray, index: tuple[int, ...]) -> Any:
     """Index a kernel's input by an index over the free dims, some of which it may lack."""
-    return array[tuple(i if n > 1 else 0 for i, n in zip(index, array.shape, strict=False))]
+    return array[tuple(map(operator.mod, index, array.shape))]
 
 
 def split(size: int, step: int) -> tuple[int, ...]:

@@ -8,18 +8,22 @@ from msgaze._compile import inline, kernel
 
 
 @lru_cache(maxsize=256)
-def gaussian_taps(sigma: float, radius: int) -> np.ndarray:
+def gaussian_taps(sigma: float, radius: int, dtype: np.dtype) -> np.ndarray:
     """A Gaussian of 2 radius + 1 taps that sums to 1; a single tap for sigma 0."""
     if sigma == 0:
-        return np.ones(1)
+        return np.ones(1, dtype)
     taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
-    return taps / taps.sum()
+    return (taps / taps.sum()).astype(dtype)
 
 
-def draw(out: np.ndarray, pixels: np.ndarray, weights: np.ndarray, taps: np.ndarray, reflect: bool) -> None:
-    """Add a stamp per point to the C-contiguous plane `out`. `pixels` are flat indices, in any order."""
-    order = np.argsort(pixels, kind="stable")
-    _draw_sorted(out, pixels[order], weights[order], taps.astype(out.dtype), reflect)
+@kernel
+def to_pixels(points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    pixels, weights, n = np.empty(len(points), np.int64), np.empty(len(points), np.float64), 0
+    for i in range(len(points)):
+        if points[i, 2] > 0:
+            pixels[n], weights[n] = int(points[i, 1]) * width + int(points[i, 0]), points[i, 2]
+            n += 1
+    return pixels[:n], weights[:n]
 
 
 @inline
@@ -48,9 +52,10 @@ def _add(target: np.ndarray, source: np.ndarray, factor: float) -> None:
 
 
 @kernel
-def _draw_sorted(
+def draw_sorted(
     out: np.ndarray, pixels: np.ndarray, weights: np.ndarray, taps: np.ndarray, reflect: bool
 ) -> None:
+    """Add a stamp per point to the C-contiguous plane `out`. `pixels` are ascending flat indices."""
     # Points that share a row and overlap are blurred along x into one line, which is then spread
     # along y. A lone point thus costs one stamp, and thousands cost no more than a separable filter.
     height, width = out.shape

@@ -51,6 +51,11 @@ class Crowd:
         """The distinct pixels of a scene of this shape that the points fall on, and their weights."""
         return self.remember((shape, columns), partial(self._on, shape, columns))
 
+    def at_home(self, width: int, columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """For one scene's own points: their pixels, repeats included, and weights."""
+        x, y = self.places[:, :2].astype(np.uint32).T
+        return y * np.uint32(width) + x, self.weights.take(columns, axis=1)
+
     def _on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         weights = self.weights[:, columns]
         used = weights.any(axis=1)

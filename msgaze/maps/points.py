@@ -64,15 +64,15 @@ def as_input(points: xr.DataArray, pool: Pool = None, *whole: str) -> blocks.Inp
 
 def to_pixels(points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The flat pixel index and the weight of each point that weighs anything."""
-    points = points[points[..., WEIGHT] > 0]
-    return points[:, Y].astype(np.int64) * width + points[:, X].astype(np.int64), points[:, WEIGHT]
+    return _draw.to_pixels(np.ascontiguousarray(points).reshape(-1, 3), width)
 
 
 def draw(out: np.ndarray, pixels: np.ndarray, weights: np.ndarray, gaussian: np.ndarray) -> np.ndarray:
     """Add the blurred points to a plane, and return it."""
     sigma, radius, reflect = gaussian.tolist()
-    plane = np.ascontiguousarray(out)
-    _draw.draw(plane, pixels, weights, _draw.gaussian_taps(sigma, int(radius)), bool(reflect))
+    plane, order = np.ascontiguousarray(out), pixels.argsort(kind="stable")
+    taps = _draw.gaussian_taps(sigma, int(radius), plane.dtype)
+    _draw.draw_sorted(plane, pixels[order], weights[order], taps, bool(reflect))
     if plane is not out:
         out[...] = plane
     return out

@@ -88,6 +88,19 @@ def survey(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray, float, float, flo
 
 
 @kernel
+def distinct(values: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in ascending `order`, followed by infinity; and each value's place among them."""
+    cuts, places, n = np.empty(len(values) + 1, values.dtype), np.empty(len(values), np.int64), 0
+    for i in order:
+        if n == 0 or values[i] != cuts[n - 1]:
+            cuts[n] = values[i]
+            n += 1
+        places[i] = n - 1
+    cuts[n] = np.inf
+    return cuts[: n + 1], places
+
+
+@kernel
 def lookup_table(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For sorted, distinct `cuts` that end in infinity: the number of cuts below each bucket of values.
 

@@ -53,14 +53,14 @@ def select(metrics: str | Sequence[str] | None, located: bool = True) -> tuple[s
 
 def _exact_area(m: Match, tally: np.ndarray, column: np.ndarray) -> np.ndarray:
     """P(positive > negative) + P(positive = negative) / 2."""
-    beaten = np.cumsum(tally, axis=0)[:-1:2] + tally[1::2] / 2
+    beaten = tally.cumsum(axis=0)[:-1:2] + tally[1::2] / 2
     return m.mean(beaten[m.cuts, column[m.run]])
 
 
 def _coarse_area(m: Match, tally: np.ndarray, column: np.ndarray) -> np.ndarray:
     """The area under the ROC at eleven levels: the exact area of the map rounded down to them."""
     levels = m.ranks.of_values[len(m.values) :]
-    below = np.cumsum(tally, axis=0)[np.append(2 * levels, -1)]
+    below = tally.cumsum(axis=0)[np.append(2 * levels, -1)]
     level = np.searchsorted(levels, m.cuts, side="right") - 1
     return m.mean((below[:-1] + below[1:])[level, column[m.run]] / 2)
 

@@ -193,11 +193,14 @@ class Match:
     @once
     def shuffled(self) -> tuple[np.ndarray, np.ndarray]:
         """The other scenes' fixations as negatives, likewise; NaN where there are none."""
-        needed, position = np.unique(self.truths.column[self.rows], return_inverse=True)
-        shape, columns = self.truths.scene.shape, tuple(needed.tolist())
+        wanted = self.truths.column[self.rows]
+        shape, columns = self.truths.scene.shape, tuple(sorted(set(wanted.tolist())))
+        position = np.searchsorted(columns, wanted)
         pixels, weights = self.truths.everyone.on(shape, columns)
-        own_pixels, own_weights = self.truths.own.on(shape, columns)
-        if self.options.mit:
+        if not self.options.mit:
+            own_pixels, own_weights = self.truths.own.at_home(shape[1], columns)
+        else:
+            own_pixels, own_weights = self.truths.own.on(shape, columns)
             # A pixel counts once, and leaves only if no other scene has a fixation on it.
             own_weights = 1.0 * (
                 (own_weights > 0) & (own_weights == weights[np.searchsorted(pixels, own_pixels)])

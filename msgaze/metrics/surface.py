@@ -67,8 +67,7 @@ class Ranks:
 
     def __init__(self, surface: Surface, values: np.ndarray) -> None:
         self.surface = surface
-        cuts, self.of_values = np.unique(values, return_inverse=True)
-        self.cuts = np.append(cuts, cuts.dtype.type(np.inf))
+        self.cuts, self.of_values = _kernels.distinct(values, values.argsort())
         self._table = _kernels.lookup_table(self.cuts)
 
     def all_pixels(self) -> np.ndarray:
