@@ -3,6 +3,16 @@ from . import weights as weights
 from .analysis.summary import summarize as summarize
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
+from .gaze.detect import detect_fixations as detect_fixations
+from .gaze.quality import exclude as exclude
+from .gaze.quality import quality as quality
+from .gaze.screen import Screen as Screen
+from .imaging.bands import gaussian_filter as gaussian_filter
+from .imaging.bands import normalize as normalize
+from .imaging.bands import rgb as rgb
+from .imaging.complexity import complexity as complexity
+from .imaging.resample import resize as resize
+from .imaging.tiles import tile as tile
 from .maps.center_bias import center_bias as center_bias
 from .maps.heatmap import heatmap as heatmap
 from .metrics.agreement import agreement as agreement
@@ -10,6 +20,8 @@ from .metrics.compare import compare as compare
 from .metrics.score import score as score
 from .readers.cubes import read_cube as read_cube
 from .readers.fixations import read_fixations as read_fixations
+from .readers.gaze import from_gaze as from_gaze
+from .readers.gaze import read_gaze as read_gaze
 from .readers.maps import read_maps as read_maps
 from .store.open import open_dataset as open_dataset
 from .store.write import write_dataset as write_dataset

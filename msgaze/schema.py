@@ -54,15 +54,23 @@ class Variable:
 
 _SAMPLE, _FIXATION = (*TRIAL, "sample"), (*TRIAL, "fixation")
 _NO_SAMPLES = "Ingest a tracker's export to get samples."
+_NO_LABELS = "The tracker's export has no fixations of its own: use the method 'auto'."
 _NO_FIXATIONS = "Ingest a fixation table, or call detect_fixations on gaze samples."
 
 CUBE = Variable("cube", ("scene", "band", *PLANE), "images", dtype="float32", remedy="Ingest with --images.")
 GAZE_X = Variable("gaze_x", _SAMPLE, "gaze position from the left edge", "px", remedy=_NO_SAMPLES)
 GAZE_Y = Variable("gaze_y", _SAMPLE, "gaze position from the top edge", "px", remedy=_NO_SAMPLES)
 GAZE_T = Variable("gaze_t", _SAMPLE, "time from the image's onset", "ms", remedy=_NO_SAMPLES)
-GAZE_EVENT = Variable("gaze_event", _SAMPLE, "the tracker's label of each sample", dtype="int8", fill=0)
+GAZE_EVENT = Variable(
+    "gaze_event", _SAMPLE, "the tracker's label of each sample", dtype="int8", fill=0, remedy=_NO_LABELS
+)
 GAZE_FIXATION = Variable(
-    "gaze_fixation", _SAMPLE, "the tracker's number of the sample's fixation, or -1", dtype="int32", fill=-1
+    "gaze_fixation",
+    _SAMPLE,
+    "the tracker's number of the sample's fixation, or -1",
+    dtype="int32",
+    fill=-1,
+    remedy=_NO_LABELS,
 )
 FIXATION_X = Variable("fixation_x", _FIXATION, "position from the left edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_Y = Variable("fixation_y", _FIXATION, "position from the top edge", "px", remedy=_NO_FIXATIONS)
@@ -75,6 +83,7 @@ FIXATION_DURATION = Variable(
     remedy="Ingest a table with a duration column.",
 )
 RECORDED = Variable("recorded", TRIAL, "whether the trial took place", dtype="bool", fill=False)
+EXCLUDED = Variable("excluded", TRIAL, "whether a quality rule took the trial out", dtype="bool", fill=False)
 HEATMAP = Variable("heatmap", (*TRIAL, *PLANE), "fixation weight per pixel", dtype="float32")
 HEIGHT = Variable("height", ("scene",), "image height", "px", "int64")
 WIDTH = Variable("width", ("scene",), "image width", "px", "int64")

@@ -50,6 +50,21 @@ def maps(ds, kind="smooth", seed=1, **dims):
     return array.where((ds.y < ds.height) & (ds.x < ds.width))
 
 
+def complete(ds):
+    """A study with images, and with samples that rest on its fixations."""
+    rng, t = np.random.default_rng(2), xr.DataArray(np.arange(120) * 1000 / 60, dims="sample")
+    number = ((ds.fixation_onset <= t).sum("fixation") - 1).clip(min=0)
+    resting = t < (ds.fixation_onset + ds.fixation_duration).isel(fixation=number)
+    lost = rng.random(number.shape) < 0.1
+    gaze = {
+        f"gaze_{a}": (ds[f"fixation_{a}"].isel(fixation=number) + rng.normal(0, 0.1, lost.shape)).where(~lost)
+        for a in "xy"
+    }
+    gaze |= {"gaze_t": 0 * number + t, "gaze_event": (2 - resting).astype("i1").transpose(*number.dims)}
+    gaze["gaze_fixation"] = number.where(resting, -1).astype("i4")
+    return ds.assign(gaze | {"cube": maps(ds, band=3)}).assign_coords(px_per_degree=ds.height * 0 + 3.0)
+
+
 def crop(array, scene):
     one = array.isel(scene=scene)
     return one.values[..., : int(one.height), : int(one.width)]

@@ -100,3 +100,80 @@ def metrics(s, w, g, others, baseline=None, mit=False, uniform_share=0.0):
         "sim": np.minimum(density(form(s)), density(form(g))).sum(),
         "kl": (density(g) * np.log(EPS + density(g) / (mixed(s) + EPS))).sum(),
     }
+
+
+def events(x, y, t, runs):
+    """(x, y, onset, duration) of runs of samples, which begin and end midway between samples."""
+    rows = []
+    for a, b in runs:
+        start = (t[a - 1] + t[a]) / 2 if a else t[a]
+        stop = (t[b] + t[b + 1]) / 2 if b + 1 < len(t) else t[b] + (t[b] - t[a]) / max(2 * (b - a), 1)
+        rows.append([x[a : b + 1].mean(), y[a : b + 1].mean(), start, stop - start])
+    return np.reshape(rows, (-1, 4))
+
+
+def idt(x, y, t, px, min_ms=100):
+    runs, a = [], 0
+    while a < len(t):
+        b = a
+        while b + 1 < len(t) and np.ptp(x[a : b + 2]) + np.ptp(y[a : b + 2]) <= px:
+            b += 1
+        long_enough = t[b] - t[a] >= min_ms - 1e-6
+        runs += [(a, b)] * int(long_enough)
+        a = b + 1 if long_enough else a + 1
+    return events(x, y, t, runs)
+
+
+def ivt(x, y, t, px_per_degree):
+    """Tobii's filter, for a trial whose gaps are all short."""
+    x, y = (np.interp(t, t[np.isfinite(v)], v[np.isfinite(v)]) for v in (x, y))
+    slow = []
+    for i in range(len(t)):
+        near = np.flatnonzero(np.abs(t - t[i]) <= 10 + 1e-6)
+        a = min(near[0], max(i - 1, 0))
+        b = max(near[-1], a + 1)
+        slow.append(np.hypot(x[b] - x[a], y[b] - y[a]) / px_per_degree / (t[b] - t[a]) * 1000 < 30)
+    runs = np.flatnonzero(np.diff([0, *slow, 0])).reshape(-1, 2) - [0, 1]
+    merged = []
+    for row, n in zip(events(x, y, t, runs), runs[:, 1] - runs[:, 0] + 1, strict=True):
+        last, count = merged[-1] if merged else (np.full(4, np.nan), 0)
+        if row[2] - last[2] - last[3] < 75 and np.hypot(*(row - last)[:2]) < px_per_degree / 2:
+            place = (last[:2] * count + row[:2] * n) / (count + n)
+            merged[-1] = np.array([*place, last[2], row[2] + row[3] - last[2]]), count + n
+        else:
+            merged.append((row, n))
+    return np.array([row for row, _ in merged if row[3] >= 60])
+
+
+def granada(image):
+    """Self-similarity, complexity and anisotropy of a (band, y, x) image on a scale of 0 to 255."""
+    gy, gx = np.gradient(image.astype(float), axis=(1, 2))
+    strongest = (gx**2 + gy**2).argmax(axis=0)[None]
+    gx, gy = (np.take_along_axis(g, strongest, 0)[0] for g in (gx, gy))
+    size, bins = (
+        np.hypot(gx, gy),
+        np.floor((np.degrees(np.arctan2(gy, gx)) + 180) / 22.5 + 0.5).astype(int) % 16,
+    )
+    rows, cols = (np.floor(np.arange(9) * n / 8 + 0.5).astype(int) for n in size.shape)
+    cells = [np.s_[rows[i] : rows[i + 1], cols[j] : cols[j + 1]] for i, j in np.ndindex(8, 8)]
+    sums = np.array([np.bincount(bins[cell].ravel(), size[cell].ravel(), 16) for cell in cells])
+    shares = sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300)
+    return np.median(np.minimum(shares, sums.sum(axis=0) / sums.sum()).sum(axis=1)), size.mean(), shares.var()
+
+
+def paper_heatmap(rows, shape):
+    """Section 2.3 of Martínez-Domingo et al. (2021), step by step, on one trial's rows of a Tobii export."""
+    rows = rows[rows["ValidityLeft"].notna()]
+    times = rows["RecordingTimestamp"].to_numpy()
+    durations = np.append(np.diff(times), np.median(np.diff(times)))
+    raw = np.zeros(shape)
+    for row, duration in zip(rows.to_dict("records"), durations, strict=True):
+        if row["GazeEventType"] == "Fixation" and row["ValidityLeft"] < 2 and row["ValidityRight"] < 2:
+            x, y = (
+                (row[f"GazePointLeft{a} (ADCSpx)"] + row[f"GazePointRight{a} (ADCSpx)"]) / 2
+                - row[f"MediaPos{a} (ADCSpx)"]
+                for a in "XY"
+            )
+            if 0 <= x < shape[1] and 0 <= y < shape[0]:
+                raw[int(y), int(x)] += duration
+    return blur(raw, 20, 100, "zero")

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import msgaze as mg
+from msgaze.gaze.methods import METHODS
 
 OPERATORS = {
     "heatmap": lambda ds: mg.heatmap(ds, weights=mg.weights.duration(ds)),
@@ -18,6 +19,19 @@ OPERATORS = {
     "leave-one-out": lambda ds: mg.agreement(ds, design="leave-one-out", weights="duration"),
     "between tasks": lambda ds: mg.agreement(ds, between="task", pool="observer"),
     "compare": lambda ds: mg.compare(ds.cube, ds.cube.isel(band=0, drop=True)),
+    "rgb": lambda ds: mg.rgb(ds, bands=["2", "0", "1"]),
+    "normalize": mg.normalize,
+    "gaussian_filter": lambda ds: mg.gaussian_filter(ds, [1, 2.5]),
+    "resize": lambda ds: mg.resize(ds, (20, 31)).drop_vars("heatmap"),
+    "tile": lambda ds: mg.tile(ds, 2, 3).drop_vars("heatmap"),
+    "complexity": mg.complexity,
+    "complexity per band": lambda ds: mg.complexity(ds, preset="jena", per_band=True),
+    "quality": mg.quality,
+    "exclude": lambda ds: mg.exclude(ds, min_valid_share=0.9).drop_vars("heatmap"),
+    **{
+        method: lambda ds, method=method: mg.detect_fixations(ds, method).drop_vars("heatmap")
+        for method in METHODS
+    },
     "duration": mg.weights.duration,
     "per_observer": mg.weights.per_observer,
 }
@@ -26,8 +40,7 @@ operators = pytest.mark.parametrize("operator", OPERATORS.values(), ids=list(OPE
 
 @pytest.fixture(scope="module")
 def study():
-    ds = made.study()
-    return ds.assign(cube=made.maps(ds, band=3))
+    return made.complete(made.study())
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +68,10 @@ def test_lazy_and_equal_to_in_memory(operator, study, stored, no_compute):
 @operators
 @pytest.mark.parametrize(
     "chunks",
-    [{"scene": 1, "observer": 3, "band": 2}, {"scene": 3, "task": 1, "y": 20, "x": 25, "fixation": 4}],
+    [
+        {"scene": 1, "observer": 3, "band": 2},
+        {"scene": 3, "task": 1, "y": 20, "x": 25, "fixation": 4, "sample": 50},
+    ],
 )
 def test_any_chunking_and_order_of_dims(operator, study, chunks):
     shuffled = study.chunk(chunks).transpose(*reversed(list(study.dims)))
@@ -64,9 +80,11 @@ def test_any_chunking_and_order_of_dims(operator, study, chunks):
 
 @operators
 def test_padding_changes_nothing(operator):
-    ds = made.study(sizes=[(37, 53)] * 3)
-    ds["cube"] = made.maps(ds, band=3)
-    padded = ds.reindex(y=np.arange(50), x=np.arange(64)).pad(fixation=(0, 3))
+    ds = made.complete(made.study(sizes=[(37, 53)] * 3))
+    padded = ds.reindex(y=np.arange(50), x=np.arange(64))
+    padded = padded.drop_dims("fixation").assign(
+        padded[[n for n in ds if "fixation" in ds[n].dims]].pad(fixation=(0, 3))
+    )
     expected, result = operator(ds), operator(padded)
     same(
         result.isel(

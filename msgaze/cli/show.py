@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from msgaze.analysis.summary import summarize
+from msgaze.study.describe import settings_text
 from msgaze.study.export import to_table
 
 _MOST_ROWS = 120
@@ -29,12 +30,7 @@ def means(results: xr.Dataset, study: xr.Dataset) -> None:
     table = table.drop(columns=["low", "high"]).map(_printable)
     if study.attrs.get("simulated"):
         print("Simulated data: no evidence about people.")
-    print(
-        ", ".join(
-            f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {_printable(value)}"
-            for name, value in results.attrs.items()
-        )
-    )
+    print(_printable(settings_text(results.attrs)))
     print(table.head(_MOST_ROWS).to_string(index=False))
     if len(table) > _MOST_ROWS:
         print(f"... and {len(table) - _MOST_ROWS:,} more rows; --out writes all results.")

@@ -13,12 +13,21 @@ from msgaze.cli.app import app
 @app.command()
 def ingest(
     store: Annotated[str, Argument(metavar="STORE", help="The store to make, such as study.zarr.")],
+    recipe: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file that describes the study.")
+    ] = None,
     images: Annotated[Path | None, Option(metavar="DIR", help="A folder with an image per scene.")] = None,
     fixations: Annotated[
         Path | None, Option(metavar="FILE", help="A table with scene, observer, x and y.")
     ] = None,
-    layout: Annotated[str | None, Option(help="A known collection: osie.")] = None,
-    source: Annotated[Path | None, Option(metavar="DIR", help="The collection's folder.")] = None,
+    gaze: Annotated[Path | None, Option(metavar="FILE", help="A tracker's export of samples.")] = None,
+    layout: Annotated[
+        str | None, Option(help="A known collection: osie, salicon, isun, maps or blurred-maps.")
+    ] = None,
+    source: Annotated[
+        Path | None, Option(metavar="DIR", help="The collection's folder, or where a recipe's paths start.")
+    ] = None,
+    px_per_degree: Annotated[float | None, Option(help="Image pixels per degree of visual angle.")] = None,
     sigma_px: Annotated[float | None, Option(min=0, help="The study's heat-map sigma.")] = None,
     weights: o.Weights = None,
     overwrite: o.Overwrite = False,
@@ -31,6 +40,9 @@ def ingest(
     with running.computing(workers, scheduler):
         notes = mg.ingest(
             store,
+            recipe=recipe,
+            gaze=gaze,
+            px_per_degree=px_per_degree,
             images=images,
             fixations=fixations,
             layout=layout,
@@ -45,11 +57,20 @@ def ingest(
 
 
 @app.command()
-def info(store: o.Store) -> None:
+def info(
+    store: o.Store,
+    out: Annotated[
+        Path | None, Option(help="Write each trial's quality to this CSV, TSV or Parquet file.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+) -> None:
     """Describe a store."""
     from msgaze.cli import show
 
-    show.lines(mg.describe(mg.open_dataset(store)))
+    ds = mg.open_dataset(store)
+    if out is not None:
+        mg.write_table(mg.quality(ds), out, overwrite=overwrite)
+    show.lines(mg.describe(ds))
 
 
 @app.command()

@@ -4,7 +4,8 @@ import numpy as np
 import xarray as xr
 
 from msgaze import blocks, schema
-from msgaze.maps.heatmap import canvas_of
+from msgaze.errors import InputError
+from msgaze.maps.heatmap import canvas_of, with_heatmap
 
 
 def resized(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -18,6 +19,46 @@ def resized(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if smaller != plane.shape[:2]:
         plane = cv2.resize(plane, smaller[::-1], interpolation=cv2.INTER_AREA)
     return plane if smaller == shape else cv2.resize(plane, shape[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def resize(
+    data: schema.Data, size: tuple[int, int] | None = None, *, scale: float | None = None
+) -> schema.Data:
+    """Scale every scene to one `size`, (height, width), or by a factor.
+
+    A dataset's gaze, pixels per degree and heat-map settings are scaled along with its images.
+    """
+    table = schema.scenes(data)
+    old = np.stack([table["height"], table["width"]], axis=1)
+    if (size is None) == (scale is None) or np.min(size or scale or 0) <= 0:
+        raise InputError("Give either a size, (height, width), or a scale, above 0.")
+    new = np.broadcast_to(size, old.shape) if size else np.maximum(np.floor(old * (scale or 1) + 0.5), 1)
+    like = schema.canvas(table["label"], new)
+    like = (
+        like
+        if "scene" in data.dims
+        else like.isel(scene=0, drop="scene" not in data.coords).assign_coords(
+            height=int(new[0, 0]), width=int(new[0, 1])
+        )
+    )
+    down, across = (xr.DataArray(factor, dims="scene").squeeze() for factor in (new / old).T)
+    zoom = (down * across) ** 0.5
+    if "px_per_degree" in data.coords:
+        like = like.assign_coords(px_per_degree=data["px_per_degree"].variable * zoom.variable)
+    if isinstance(data, xr.DataArray):
+        return resize_to(data, like)
+    result = data.drop_dims(schema.PLANE, errors="ignore").assign_coords(like.coords)
+    for name, array in data.items():
+        if name in ("gaze_x", "fixation_x", "gaze_y", "fixation_y"):
+            result[name] = array.variable * (across if name.endswith("x") else down).variable
+        elif set(schema.PLANE) <= set(array.dims) and not (name == "heatmap" and "fixation_x" in data):
+            result[name] = resize_to(array, like)
+    if lengths := [name for name in ("sigma_px", "radius_px") if name in data.attrs]:
+        if np.ptp(zoom.values) > 0.01 * zoom.max():
+            result.attrs = {name: value for name, value in data.attrs.items() if name not in lengths}
+        else:
+            result = result.assign_attrs({name: data.attrs[name] * float(zoom.mean()) for name in lengths})
+    return with_heatmap(result)
 
 
 def resize_to(images: xr.DataArray, like: xr.Dataset) -> xr.DataArray:

@@ -1,7 +1,6 @@
 """Images and spectral cubes: one file, a file per band, or several frames of each."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from msgaze import blocks, schema
 from msgaze.errors import InputError, some
 from msgaze.maps.heatmap import canvas_of
 from msgaze.readers import formats
-from msgaze.readers.folders import by_label, list_files, natural, without_extension
+from msgaze.readers.folders import Names, by_label, compile_pattern, list_files, natural, without_extension
 from msgaze.store.chunks import full_scale, to_unit
 
 PathLike = str | os.PathLike[str]
@@ -91,20 +90,27 @@ def read_cube(
 
 
 def read_images(
-    folder: PathLike, pattern: str | None = None, options: CubeOptions | None = None
+    folder: PathLike,
+    pattern: str | None = None,
+    options: CubeOptions | None = None,
+    only: set[str] | None = None,
 ) -> tuple[xr.Dataset, list[str]]:
     """A dataset with the lazy cube of a folder, in the files' own type; and the files that were left out.
 
     `pattern` names the parts of a relative path, such as "{scene}/{band}_{frame}.tif". Without it, each
-    file is a scene.
+    file is a scene, and `only` may name those that are wanted, with or without their folders.
     """
     options = options or CubeOptions()
     files, others = list_files(folder)
     headers = {without_extension(name) for name in files if name.lower().endswith(".hdr")}
     others = [name for name in others if name.rpartition(".")[0] not in headers and name not in headers]
     if pattern is None:
-        return _lazy({label: [[path]] for label, path in by_label(files).items()}, options, None), others
-    expression = _compile(pattern)
+        labelled = by_label(files)
+        if only and (wanted := set(map(partial(Names(labelled).find, source=folder), only)) - {None}):
+            others += [label for label in labelled if label not in wanted]
+            labelled = {label: path for label, path in labelled.items() if label in wanted}
+        return _lazy({label: [[path]] for label, path in labelled.items()}, options, None), others
+    expression = compile_pattern(pattern, ("scene", "band", "frame"), "scene")
     found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for name, path in files.items():
         if match := expression.fullmatch(name):
@@ -128,16 +134,6 @@ def read_images(
                 )
     captures = {label: [found[label][band] for band in keys] for label in sorted(found, key=natural)}
     return _lazy(captures, options, keys if "{band}" in pattern else None), others
-
-
-def _compile(pattern: str) -> re.Pattern[str]:
-    parts = {"{scene}": "(?P<scene>.+)", "{band}": "(?P<band>[^/]+?)", "{frame}": "[^/]+?", "*": "[^/]*"}
-    pieces = re.split(r"(\{\w*\}|\*)", pattern)
-    if pieces.count("{scene}") != 1 or pieces.count("{band}") > 1 or not set(pieces[1::2]) <= set(parts):
-        raise InputError(
-            f"The pattern {pattern!r} needs {{scene}} once, and may have {{band}}, {{frame}} and *."
-        )
-    return re.compile("".join(parts.get(piece) or re.escape(piece) for piece in pieces), re.IGNORECASE)
 
 
 def _band_axis(path: Path, header: formats.Header, options: CubeOptions) -> int:

@@ -33,6 +33,7 @@ def read_fixations(
     path: str | os.PathLike[str],
     *,
     columns: Mapping[str, str] | None = None,
+    labels: Mapping[str, str] | None = None,
     time_unit: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -40,11 +41,12 @@ def read_fixations(
     """Read a CSV, TSV, XLSX or Parquet table with a row per fixation.
 
     Returns scene, observer, task, x and y, and trial, onset, duration (both in ms) and index where the
-    table has them, indexed by row number. `columns` maps these names to the table's own. `time_unit` is
-    for columns that do not name theirs; it is ms by default.
+    table has them, indexed by row number. `columns` maps these names to the table's own. `labels`
+    gives the scene, observer or task of all rows. `time_unit` is for columns that do not name theirs; it is
+    ms by default.
     """
     mapped = {choose("fixation column", role, _ALIASES): name for role, name in (columns or {}).items()}
-    table = Table(path, partial(_recognise, mapped), decimal=decimal, encoding=encoding)
+    table = Table(path, partial(_recognise, mapped, set(labels or ())), decimal=decimal, encoding=encoding)
     at = {role: position for role, (position, _) in table.found.items()}
     frame = table.read(
         {r: i for r, i in at.items() if r not in _TEXTS}, {r: at[r] for r in _TEXTS if r in at}
@@ -63,12 +65,15 @@ def read_fixations(
         frame[role] *= MS[choose("time unit", table.found[role][1] or time_unit or "ms", MS)]
     for row in frame.index[frame["duration"] < 0][:1] if "duration" in frame else ():
         raise InputError(f"{path}, row {row}: the duration is negative. Correct or remove the row.")
-    if "task" not in frame:
-        frame["task"] = pd.Categorical.from_codes(np.zeros(len(frame), int), [schema.DEFAULT_TASK])
+    for role, label in {
+        **({} if "task" in frame else {"task": schema.DEFAULT_TASK}),
+        **(labels or {}),
+    }.items():
+        frame[role] = pd.Categorical.from_codes(np.zeros(len(frame), int), [label])
     return frame[[role for role in _ALIASES if role in frame]]
 
 
-def _recognise(mapped: Mapping[str, str], names: list[str]) -> dict[str, tuple[int, str]]:
+def _recognise(mapped: Mapping[str, str], known: set[str], names: list[str]) -> dict[str, tuple[int, str]]:
     """The position and unit of each column that is there."""
     parsed = [name_and_unit(name) for name in names]
     found, twice = {}, []
@@ -95,7 +100,7 @@ def _recognise(mapped: Mapping[str, str], names: list[str]) -> dict[str, tuple[i
         if hits := next(filter(None, options), None):
             found[role] = hits[0]
             twice += [f"{role} ({some(names[i] for i, _ in hits)})"] if len(hits) > 1 else []
-    if missing := [role for role in dict.fromkeys([*_REQUIRED, *mapped]) if role not in found]:
+    if missing := [role for role in dict.fromkeys([*_REQUIRED, *mapped]) if role not in {*found, *known}]:
         wanted = "; ".join(
             repr(mapped[r]) if r in mapped else " or ".join(_ALIASES[r][: 3 if r in _TEXTS else 1])
             for r in missing

@@ -4,10 +4,10 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from msgaze.errors import InputError, some
+from msgaze.errors import InputError, choose, some
 from msgaze.readers.formats import FORMATS
 
 _MEDIA = (*FORMATS, ".gif", ".webp", ".raw", ".avi", ".mp4", ".wmv", ".mov")
@@ -53,6 +53,54 @@ def by_label(files: dict[str, Path]) -> dict[str, Path]:
         if (other := labelled.setdefault(label := without_extension(name), path)) != path:
             raise InputError(f"{other} and {path.name} are both scene {label}. Remove or rename one.")
     return labelled
+
+
+def compile_pattern(pattern: str, fields: Collection[str] | None = None, needed: str = "") -> re.Pattern[str]:
+    """A pattern such as "{scene}/{band}_*.tif" as an expression. Only {scene} may span folders."""
+    pieces = re.split(r"(\{\w+\}|\*)", unicodedata.normalize("NFC", pattern))
+    names = [piece[1:-1] for piece in pieces[1::2] if piece != "*"]
+    if (needed and needed not in names) or not all(
+        n.isidentifier() and n in (fields or names) for n in names
+    ):
+        allowed = some([f"{{{name}}}" for name in fields or ["names"]])
+        raise InputError(
+            f"The pattern {pattern!r} needs {{{needed or 'scene'}}}, and may have {allowed} and *."
+        )
+    parts = []
+    for i, piece in enumerate(pieces):
+        if i % 2 == 0 or piece == "*":
+            parts.append("[^/]*" if i % 2 else re.escape(piece))
+        elif piece in pieces[:i]:
+            parts.append(f"(?P={piece[1:-1]})")
+        else:
+            parts.append(f"(?P<{piece[1:-1]}>{'.+' if piece == '{scene}' else '[^/]+?'})")
+    return re.compile("".join(parts), re.IGNORECASE)
+
+
+def matching(path: Path) -> dict[Path, dict[str, str]]:
+    """The files that a path with * and {fields} stands for, each with its fields' values."""
+    if path.exists():
+        return {path: {}}
+    fixed = next((i for i, part in enumerate(path.parts) if re.search(r"\{\w+\}|\*", part)), None)
+    if fixed is None:
+        raise InputError(f"{path} does not exist. Check the path.")
+    root, expression = Path(*path.parts[:fixed]), compile_pattern("/".join(path.parts[fixed:]))
+    found = {}
+    for file in sorted(
+        root.glob("/".join(["[!.]*"] * (len(path.parts) - fixed))), key=lambda p: natural(str(p))
+    ):
+        if match := expression.fullmatch(unicodedata.normalize("NFC", file.relative_to(root).as_posix())):
+            found[file] = match.groupdict()
+    if not found:
+        raise InputError(f"No file matches {path}. Check the path.")
+    return found
+
+
+def fill(template: str, fields: Mapping[str, object]) -> str:
+    """Put values in place of {fields}. Unlike `str.format`, this gives a template no other powers."""
+    return re.sub(
+        r"\{(\w+)\}", lambda m: str(fields[choose(f"field in {template!r}:", m[1], fields)]), template
+    )
 
 
 class Names:

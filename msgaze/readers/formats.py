@@ -79,6 +79,10 @@ def _tiff(path: Path, _: str | None) -> Header:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
+        # tifffile only logs a broken chain of pages, and would return the bands before the break.
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+            raise ValueError("its list of pages breaks off")
         first = file.series[0]
         alike = [i for i, series in enumerate(file.series) if series.shape == first.shape]
         page, shape, axes = first.keyframe, first.get_shape(True), first.get_axes(True)
@@ -177,6 +181,14 @@ def _mat(path: Path, variable: str | None) -> Header:
         else {}
     )
     return Header(array.shape, array.dtype, lambda: array, bands=bands)
+
+
+def load_structs(path: Path) -> dict[str, Any]:
+    """A MATLAB v5 file, with its structs as dicts and its cells as lists."""
+    from scipy.io import loadmat
+
+    with path.open("rb") as file:
+        return loadmat(file, simplify_cells=True)
 
 
 def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,32 +1,46 @@
 """Published collections, each read from the layout that it is downloaded in."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from msgaze import schema
-from msgaze.errors import reading
+from msgaze.errors import InputError, reading
+from msgaze.readers import fixation_maps
+from msgaze.readers import recording as rec
 from msgaze.readers.cubes import read_images
+from msgaze.readers.folders import natural, without_extension
+from msgaze.readers.formats import load_structs
 from msgaze.readers.parts import Parts
 
+Trial = tuple[str, str, dict[str, Any]]  # Scene, observer, and columns.
 
-def _mat(path: Path) -> dict[str, Any]:
-    from scipy.io import loadmat
 
-    with path.open("rb") as file:
-        return loadmat(file, simplify_cells=True)
+@dataclass(frozen=True)
+class Collection:
+    """A collection's folder and options. `scenes` holds the images where they were given apart."""
+
+    source: Path
+    scenes: xr.Dataset | None = None
+    split: str | None = None
+    pattern: str | None = None
+    mouse: bool = False
 
 
 def _items(value: Any) -> list[Any]:
     """A MATLAB cell or struct array, which loads without its list where it has one item."""
-    return [value] if isinstance(value, dict) else list(value)
+    items = [value] if isinstance(value, dict) else list(value)
+    return [item if isinstance(item, dict) else vars(item) for item in items]
 
 
-def _rows(trials: list[tuple[str, str, dict[str, Any]]], task: str) -> pd.DataFrame:
-    """One table from (scene, observer, columns). An empty trial keeps a row of NaN, as it was recorded."""
+def _rows(trials: list[Trial], task: str = schema.DEFAULT_TASK) -> pd.DataFrame:
+    """One table of fixations. An empty trial keeps a row of NaN, as it was recorded."""
     parts = [
         {k: np.ravel(v).astype(float) if np.size(v) else np.array([np.nan]) for k, v in t[2].items()}
         for t in trials
@@ -42,26 +56,184 @@ def _rows(trials: list[tuple[str, str, dict[str, Any]]], task: str) -> pd.DataFr
     )
 
 
-def osie(source: Path) -> Parts:
-    """OSIE (Xu et al. 2014). Its positions are one-based, with pixel centres on the integers."""
-    scenes, others = read_images(source / "stimuli")
-    scale = schema.PX_PER_DEGREE.make(np.full(scenes.sizes["scene"], 24.0))
-    parts = Parts(scenes.assign_coords(px_per_degree=scale), settings={"title": "OSIE", "sigma_px": 24.0})
-    parts.note_files(others)
-    path = source / "eye" / "fixations.mat"
-    with reading(path, "OSIE's fixations"):
-        trials = [
-            (
-                image["img"],
-                f"{i:02d}",
-                {"x": seen["fix_x"], "y": seen["fix_y"], "duration": seen["fix_duration"]},
+def _xy(points: Any, order: str = "xy") -> dict[str, np.ndarray]:
+    """MATLAB's positions are one-based, with pixel centres on the integers."""
+    return dict(zip(order, np.reshape(np.asarray(points, float), (-1, 2)).T - 0.5, strict=True))
+
+
+def _recording(source: Path, trials: list[Trial]) -> rec.Recording:
+    samples = {name: np.concatenate([np.ravel(t[2][name]).astype(float) for t in trials]) for name in "xyt"}
+    rows = [
+        (scene, observer, schema.DEFAULT_TASK, np.size(columns["t"])) for scene, observer, columns in trials
+    ]
+    recording = rec.Recording(str(source), samples, pd.DataFrame(rows, columns=[*schema.TRIAL, "n"]), "image")
+    rec.from_onsets(recording, samples["t"][recording.starts])
+    return recording
+
+
+def _start(collection: Collection, folders: tuple[str, ...], sizes: dict[str, Any], **settings: Any) -> Parts:
+    """Parts with the images that `sizes` names, from the first of `folders`; or else with the sizes alone."""
+    scenes, others = collection.scenes, list[str]()
+    folder = next((path for name in folders if (path := collection.source / name).is_dir()), None)
+    if scenes is None and folder is not None:
+        scenes, others = read_images(folder, only=set(sizes) or None)
+    if scenes is None:
+        if not sizes or any(size is None for size in sizes.values()):
+            raise InputError(
+                f"{collection.source} has no folder {' or '.join(folders)}. Add it, or pass --images."
             )
-            for image in _items(_mat(path)["fixations"])
-            for i, seen in enumerate(_items(image["subjects"]), 1)
-        ]
-        table = _rows(trials, schema.DEFAULT_TASK)
-    parts.add_fixations(table.assign(x=table["x"] - 0.5, y=table["y"] - 0.5), path)
+        labels = sorted(sizes, key=natural)
+        scenes = schema.canvas(labels, [sizes[label] for label in labels])
+    parts = Parts(scenes, settings=settings)
+    parts.note_files(others)
     return parts
 
 
-LAYOUTS: dict[str, Callable[[Path], Parts]] = {"osie": osie}
+def osie(collection: Collection) -> Parts:
+    """OSIE (Xu et al. 2014), and on request its mouse tracks as the task "mouse"."""
+    parts = _start(collection, ("stimuli",), {}, title="OSIE", sigma_px=24.0)
+    parts.px_per_degree = 24.0
+    path = collection.source / "eye" / "fixations.mat"
+    with reading(path, "OSIE's fixations"):
+        table = _rows(
+            [
+                (
+                    image["img"],
+                    f"{i:02d}",
+                    _xy(np.column_stack([seen["fix_x"], seen["fix_y"]])) | {"duration": seen["fix_duration"]},
+                )
+                for image in _items(load_structs(path)["fixations"])
+                for i, seen in enumerate(_items(image["subjects"]), 1)
+            ]
+        )
+    parts.add_fixations(table, path)
+    if collection.mouse:
+        trials: list[Trial] = []
+        for path in _files(collection.source, "mouse*/*.mat"):
+            with reading(path, "OSIE's mouse tracks"):
+                tracks = load_structs(path)["fixations"]
+                who, points = np.ravel(tracks["subj"]), np.reshape(tracks["coord"], (-1, 2))
+            # Rows are in viewing order. `order` is not used, as it is saved in 8 bits.
+            trials += [
+                (path.stem, f"{path.parent.name}-{n:02d}", _xy(points[who == n], "yx"))
+                for n in np.unique(who)
+            ]
+        parts.add_fixations(_rows(trials, "mouse"), collection.source)
+    return parts
+
+
+def _files(source: Path, *patterns: str) -> list[Path]:
+    """The files of the first pattern that has any."""
+    for pattern in patterns:
+        if found := sorted(source.glob(pattern), key=lambda path: natural(str(path))):
+            return found
+    raise InputError(f"{source} has no file {' or '.join(patterns)}. Check the folder and the layout.")
+
+
+def _tracked(scene: str, gaze: Any) -> Iterator[tuple[Trial, Trial | None]]:
+    """Each observer's fixations and samples, from the struct array that SALICON and iSUN share."""
+    for i, seen in enumerate(_items(gaze), 1):
+        fixations = seen["fixations" if "fixations" in seen else "fixation"]
+        track = next((seen[name] for name in ("location", "trajectory") if np.size(seen.get(name, []))), None)
+        timed = track is not None and np.size(seen.get("timestamp", [])) * 2 == np.size(track)
+        yield (
+            (scene, str(i), _xy(fixations)),
+            (scene, str(i), _xy(track) | {"t": seen["timestamp"]}) if timed else None,
+        )
+
+
+def _add_tracked(parts: Parts, source: Path, pairs: list[tuple[Trial, Trial | None]]) -> Parts:
+    parts.add_fixations(_rows([fixations for fixations, _ in pairs]), source)
+    if tracks := [track for _, track in pairs if track is not None]:
+        parts.add_recording(_recording(source, tracks))
+    parts.notes.append("the files name nobody, so `observer` is only a position within each scene")
+    return parts
+
+
+def salicon(collection: Collection) -> Parts:
+    """SALICON (Jiang et al. 2015): COCO-style JSON, or a MAT file per image."""
+    split, settings = collection.split or "", {"title": "SALICON", "sigma_px": 19.0}
+    paths = _files(collection.source, f"**/*{split}*.json", f"**/*{split}*.mat")
+    sizes: dict[str, Any] = {}
+    trials: list[Trial] = []
+    pairs: list[tuple[Trial, Trial | None]] = []
+    for path in paths:
+        with reading(path, "SALICON's fixations"):
+            if path.suffix == ".mat":
+                content = load_structs(path)
+                sizes[path.stem] = content.get("resolution")
+                pairs += _tracked(path.stem, content["gaze"])
+                continue
+            content = json.loads(path.read_bytes())
+            names = {image["id"]: without_extension(image["file_name"]) for image in content["images"]}
+            sizes |= {names[image["id"]]: (image["height"], image["width"]) for image in content["images"]}
+            for number, a in enumerate(content.get("annotations", []), len(trials)):
+                viewing = {"trial": np.full(len(a["fixations"]), number)}
+                trials.append(
+                    (names[a["image_id"]], str(a["worker_id"]), _xy(a["fixations"], "yx") | viewing)
+                )
+    parts = _start(collection, ("images", "stimuli"), sizes, **settings)
+    if pairs:
+        return _add_tracked(parts, collection.source, pairs)
+    if not trials:
+        raise InputError(f"{paths[0]} has no annotations. SALICON's test set is published without them.")
+    parts.add_fixations(
+        _rows(trials).fillna({"trial": -1}), paths[0] if len(paths) == 1 else collection.source
+    )
+    return parts
+
+
+def isun(collection: Collection) -> Parts:
+    """iSUN (Xu et al. 2015), from `training.mat` and `validation.mat`."""
+    sizes: dict[str, Any] = {}
+    pairs: list[tuple[Trial, Trial | None]] = []
+    for path in _files(collection.source, f"{collection.split or '[tv][ra][al]i*'}.mat"):
+        with reading(path, "iSUN's gaze"):
+            for item in _items(load_structs(path)[path.stem]):
+                sizes[scene := without_extension(item["image"])] = item.get("resolution")
+                pairs += _tracked(scene, item["gaze"])
+    parts = _start(
+        collection, ("images", "stimuli"), sizes, title="iSUN", sigma_px=40.0, fixation_order="unknown"
+    )
+    return _add_tracked(parts, collection.source, pairs)
+
+
+def maps(collection: Collection) -> Parts:
+    """Raw fixation maps, whose non-zero pixels are fixations."""
+    folder, files, parts = _maps(collection)
+    trials = {name: fixation_maps.points(path) for name, path in files.items()}
+    if timed := any(np.ptp(columns["duration"]) for columns in trials.values() if len(columns["x"])):
+        parts.notes.append("the maps' values differ, and are kept as the fixations' durations")
+    for task in dict.fromkeys(task for *_, task in trials):
+        table = _rows(
+            [(scene, who, columns) for (scene, who, own), columns in trials.items() if own == task], task
+        )
+        parts.add_fixations(table if timed else table.drop(columns="duration"), folder)
+    parts.settings["fixation_order"] = "unknown"
+    return parts
+
+
+def blurred_maps(collection: Collection) -> Parts:
+    """Finished heat maps. They serve the metrics that need no fixations."""
+    _, files, parts = _maps(collection)
+    parts.scenes = fixation_maps.with_blurred(parts.scenes, files)
+    return parts
+
+
+def _maps(collection: Collection) -> tuple[Path, dict[tuple[str, str, str], Path], Parts]:
+    folder = next(
+        (p for name in ("maps", "fixations") if (p := collection.source / name).is_dir()), collection.source
+    )
+    files = fixation_maps.find(folder, collection.pattern)
+    sizes = {scene: fixation_maps.size(path) for (scene, _, _), path in files.items()}
+    parts = _start(collection, ("images", "stimuli") if folder != collection.source else (), sizes)
+    return folder, fixation_maps.matched(files, parts.scenes), parts
+
+
+LAYOUTS: dict[str, Callable[[Collection], Parts]] = {
+    "osie": osie,
+    "salicon": salicon,
+    "isun": isun,
+    "maps": maps,
+    "blurred-maps": blurred_maps,
+}

@@ -67,11 +67,14 @@ def read_plane(path: Path, variable: str | None = None) -> np.ndarray:
     return plane
 
 
+def read_map(path: Path, variable: str | None = None) -> np.ndarray:
+    """One plane, with 8- and 16-bit images scaled to 0..1."""
+    plane = read_plane(path, variable)
+    return to_unit(plane, 8 * plane.itemsize) if plane.dtype.kind == "u" and plane.itemsize <= 2 else plane
+
+
 def _read_map(variable: str | None, scene: blocks.Scene, out: np.ndarray, path: np.ndarray) -> None:
-    plane = read_plane(Path(path.item()), variable)
-    if plane.dtype.kind == "u" and plane.itemsize <= 2:
-        plane = to_unit(plane, 8 * plane.itemsize)
-    out[...] = resized(plane, scene.shape)
+    out[...] = resized(read_map(Path(path.item()), variable), scene.shape)
 
 
 def _from_store(path: str | os.PathLike[str], labels: np.ndarray, variable: str | None) -> xr.DataArray:

@@ -30,7 +30,7 @@ Batch = tuple[np.ndarray, dict[int, pa.Array]]  # Row numbers, and the cells of 
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
 _BLOCK_BYTES = 16 << 20
-_SEPARATORS = "\t;,| "
+_SEPARATORS = "\t;,|"
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
@@ -142,7 +142,7 @@ class Table(Generic[Found]):
                     yield _Source([_cell_text(cell).strip() for cell in header], batches)
 
     def _text(self, encoding: str | None) -> Iterator[_Source]:
-        with _open(self.path) as file:
+        with open_bytes(self.path) as file:
             head = file.read(_HEAD_BYTES)
         if len(head) == _HEAD_BYTES:
             head = head.rstrip(bytes(range(128, 256)))  # Do not end inside a character.
@@ -153,7 +153,7 @@ class Table(Generic[Found]):
             encoding = guess.encoding if guess else "utf_8"
         lines = re.split(r"\r\n|\r|\n", head.decode(encoding).lstrip("\ufeff"), maxsplit=2 * _HEAD_ROWS)
         for top, line in enumerate(lines[:_HEAD_ROWS], 1):
-            for separator in [s for s in _SEPARATORS if s in line] or _SEPARATORS[: bool(line.strip())]:
+            for separator in [s for s in _SEPARATORS if s in line] or [" "] * bool(line.strip()):
                 names = [name.strip() for name in _split(line, separator)]
                 body = _Text(self.path, encoding, separator, top, len(names), lines[top : top + _HEAD_ROWS])
                 yield _Source(names, body.batches)
@@ -170,7 +170,7 @@ def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def _open(path: Path) -> Any:
+def open_bytes(path: Path) -> Any:
     return fsspec.filesystem("file").open(str(path), compression="infer")
 
 
@@ -221,7 +221,7 @@ class _Text:
         wanted = [names[i] for i in chosen + spare]
         encoding = "utf8" if self.encoding == "utf_8" else self.encoding
         line = self.top + 1
-        with _open(self.path) as file:
+        with open_bytes(self.path) as file:
             for batch in pyarrow.csv.open_csv(
                 file,
                 pyarrow.csv.ReadOptions(
@@ -286,6 +286,6 @@ class _Text:
         )
 
     def _ends_line(self) -> bool:
-        with _open(self.path) as file:
+        with open_bytes(self.path) as file:
             file.seek(-2, os.SEEK_END)
             return file.read().strip(b"\0")[-1:] in b"\r\n"

@@ -1,7 +1,7 @@
 """From tables with a row per fixation or sample to arrays over (scene, observer, task, ...)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -88,9 +88,11 @@ class Grid:
         pairs += codes(table["task"], self.tasks)
         return pairs
 
-    def pad(self, table: pd.DataFrame, variables: Mapping[str, schema.Variable]) -> dict[str, xr.Variable]:
-        """The columns as padded variables, each trial in the order of its rows. Large ones are lazy."""
-        trial = self.trials(table)
+    def pad(self, trial: np.ndarray, columns: dict[schema.Variable, np.ndarray]) -> dict[str, xr.Variable]:
+        """Columns as padded variables, each trial in the order of its rows. Large ones are lazy.
+
+        `columns` is emptied on the way, to free its memory.
+        """
         shape = self.shape
         counts = np.bincount(trial, minlength=math.prod(shape))
         if (length := max(int(counts.max()), 1)) > MAX_TRIAL_LENGTH:
@@ -103,8 +105,8 @@ class Grid:
         ends = np.concatenate([[0], np.cumsum(counts.sum(axis=(1, 2)))])
         edges = np.cumsum([0, *blocks.split(shape[0], blocks.CHUNK_BYTES // 4 // scene_bytes)])
         padded = {}
-        for column, variable in variables.items():
-            values = table[column].to_numpy(variable.dtype)[order]
+        for variable in list(columns):
+            values = columns.pop(variable).astype(variable.dtype, copy=False)[order]
             if shape[0] * scene_bytes <= _EAGER_BYTES:
                 data: Any = _pad(values, counts, length, variable.fill)
             else:
@@ -116,11 +118,11 @@ class Grid:
             padded[variable.name] = variable.make(data)
         return padded
 
-    def recorded(self, tables: Sequence[pd.DataFrame]) -> xr.Variable:
+    def recorded(self, tables: Sequence[pd.DataFrame]) -> np.ndarray:
         recorded = np.zeros(self.shape, bool)
         for table in tables:
             recorded.reshape(-1)[self.trials(table)] = True
-        return schema.RECORDED.make(recorded)
+        return recorded
 
 
 def _pad(values: np.ndarray, counts: np.ndarray, length: int, fill: float) -> np.ndarray:

@@ -72,6 +72,7 @@ def study(
         for group, packed in fields.items()
         for i, variable in enumerate(group)
     }
+    variables["gaze_t"].attrs["longest_trial_ms"] = viewers.trial_ms
     variables["cube"] = schema.CUBE.make(cube.data, bit_depth=street.BIT_DEPTH)
     variables["recorded"] = schema.RECORDED.make(np.ones((scenes, observers, len(names)), bool))
     ds = ds.assign(variables).assign_coords(

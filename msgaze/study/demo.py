@@ -10,8 +10,8 @@ from msgaze.errors import StoreError
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.agreement import agreement
 from msgaze.store.open import is_store, open_dataset
-from msgaze.store.write import write_dataset
 from msgaze.study.export import write_table
+from msgaze.study.ingest import ingest
 
 STORE = "simulated.zarr"
 _METRICS = ("auc", "sauc", "nss", "cc")
@@ -23,7 +23,11 @@ def run_demo(folder: Path, *, overwrite: bool = False) -> tuple[xr.Dataset, xr.D
         raise StoreError(
             f"{folder} is not empty. Choose a new folder, or pass --overwrite to run an earlier demo again."
         )
-    write_dataset(simulate.study(), folder / STORE, overwrite=overwrite)
+    ingest(
+        folder / STORE,
+        recipe=simulate.write_files(simulate.study(), folder / "files", overwrite=overwrite),
+        overwrite=overwrite,
+    )
     ds = open_dataset(folder / STORE)
     models = {
         CENTER_BIAS: center_bias(ds),

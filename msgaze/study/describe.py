@@ -1,10 +1,14 @@
 """What a study holds, in the numbers that a methods section needs."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import some
+from msgaze.gaze.quality import quality
 from msgaze.maps.blur import Blur
 from msgaze.maps.heatmap import is_derived
 from msgaze.weights import on_image
@@ -33,6 +37,16 @@ def describe(ds: xr.Dataset) -> dict[str, str]:
         lines["trials"] = f"{int(ds['recorded'].sum()):,} recorded, of {ds['recorded'].size:,}"
     if "px_per_degree" in ds.coords:
         lines["px per degree"] = _range(ds["px_per_degree"].values, ".1f")
+    if "gaze_x" in ds:
+        lines |= _samples(ds)
+    if "excluded" in ds:
+        lines["excluded"] = (
+            f"{int(ds['excluded'].sum()):,} trials, by {settings_text(ds.attrs.get('exclusion', {}))}"
+        )
+    if "detection" in ds.attrs:
+        lines["detection"] = (
+            f"{ds.attrs['detection']} {settings_text(ds.attrs.get('detection_options', {}))}".strip()
+        )
     if "fixation_x" in ds:
         lines |= _fixations(ds)
     if "heatmap" in ds:
@@ -41,11 +55,32 @@ def describe(ds: xr.Dataset) -> dict[str, str]:
             if is_derived(ds["heatmap"])
             else {}
         )
-        told = ", ".join(
-            f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
-            for name, value in settings.items()
-        )
-        lines["heat maps"] = told or "stored"
+        lines["heat maps"] = settings_text(settings) or "stored"
+    return lines
+
+
+def settings_text(settings: Mapping[Any, Any]) -> str:
+    return ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in settings.items()
+    )
+
+
+def _samples(ds: xr.Dataset) -> dict[str, str]:
+    measured = quality(ds).compute()
+    total, valid = measured["samples"], measured["samples"] * measured["valid_share"]
+    share = float(valid.sum() / total.sum())
+    off = float((valid * measured["off_image_share"]).sum() / max(float(valid.sum()), 1))
+    lines = {"samples": f"{int(total.sum()):,}; {share:.1%} valid, of which {off:.1%} off the image"}
+    unit = "deg" if "precision_deg" in measured else "px"
+    for topic, name, spec, suffix in (
+        ("rate", "rate_hz", ".0f", "Hz"),
+        ("trial length", "duration_ms", ",.0f", "ms"),
+        ("valid share", "valid_share", ".1%", "of samples"),
+        ("precision", f"precision_{unit}", ".2f", f"{unit} RMS"),
+    ):
+        if len(values := measured[name].values[measured[name].notnull()]):
+            lines[topic] = f"median {np.median(values):{spec}} {suffix}; trials {_range(values, spec)}"
     return lines
 
 

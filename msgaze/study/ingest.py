@@ -1,42 +1,200 @@
-"""From a lab's files to a store."""
+"""From a lab's files to a store: read, place, detect, exclude, tile, write."""
 
 import os
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from msgaze.errors import InputError, choose
-from msgaze.readers.cubes import read_images
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msgaze import schema
+from msgaze.errors import InputError
+from msgaze.gaze.detect import FIELDS, detect_fixations
+from msgaze.gaze.methods import METHODS
+from msgaze.gaze.quality import exclude
+from msgaze.imaging.tiles import tile
+from msgaze.maps.heatmap import with_heatmap
+from msgaze.readers import layouts, trackers
+from msgaze.readers.cubes import CubeOptions, read_images
+from msgaze.readers.exports import GazeOptions
 from msgaze.readers.fixations import read_fixations
-from msgaze.readers.layouts import LAYOUTS
+from msgaze.readers.folders import fill, matching, natural, without_extension
+from msgaze.readers.gaze import read_recording
 from msgaze.readers.parts import Parts
+from msgaze.readers.recording import Recording
 from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
+from msgaze.study import recipe as recipes
+from msgaze.study.recipe import Recipe
 
 PathLike = str | os.PathLike[str]
+_SHARED = ("path", *schema.TRIAL, "origin", "index_base")
 
 
 def ingest(
     store: PathLike,
     *,
+    recipe: PathLike | None = None,
     images: PathLike | None = None,
     fixations: PathLike | None = None,
+    gaze: PathLike | None = None,
     layout: str | None = None,
     source: PathLike | None = None,
+    px_per_degree: float | None = None,
     sigma_px: float | None = None,
     weight: str | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """Build a store, and return notes on what was left out."""
+    """Build a store, and return notes on what was read and left out.
+
+    Give a `recipe`; or `images` with `fixations` or `gaze`; or a `layout` with its `source`. With a recipe,
+    `source` is the folder that its paths start from, in place of the recipe's own, and the other arguments
+    replace its entries.
+    """
     refuse_existing(Path(store), overwrite)
-    if layout and source and not (images or fixations):
-        parts = LAYOUTS[choose("layout", layout, LAYOUTS)](Path(source))
-    elif images and not (layout or source):
-        scenes, others = read_images(images)
-        parts = Parts(scenes)
-        parts.note_files(others)
-        if fixations:
-            parts.add_fixations(read_fixations(fixations), fixations)
+    content = recipes.read_toml(Path(recipe)) if recipe else {}
+    if bool(layout) != bool(source) and not (recipe and source):
+        raise InputError("--layout and --source go together.")
+
+    def given(path: PathLike) -> Path:
+        return Path(path).absolute() if recipe else Path(path)
+
+    if layout and source:
+        content["collection"] = {"layout": layout, "source": given(source)}
+    if images:
+        content["images"] = content.get("images", {}) | {"path": given(images)}
+    content |= {
+        name: [{"path": given(path)}] for name, path in {"fixations": fixations, "gaze": gaze}.items() if path
+    }
+    content |= {} if px_per_degree is None else {"px_per_degree": px_per_degree}
+    if settings := {name: v for name, v in {"sigma_px": sigma_px, "weight": weight}.items() if v is not None}:
+        kept = {k: v for k, v in content.get("heatmap", {}).items() if k != "sigma_deg" or sigma_px is None}
+        content["heatmap"] = kept | settings
+    root = (Path(source) if source else Path(recipe).parent) if recipe else Path()
+    ds, notes = read_study(recipes.checked(content, root, recipe or "The options"))
+    write_dataset(ds, store, overwrite=overwrite)
+    return notes
+
+
+def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
+    """The dataset that a recipe describes, with lazy images, and the notes for the user."""
+    scenes, others = None, list[str]()
+    if recipe.images:
+        options = CubeOptions(**recipe.images.given("path", "pattern"))
+        scenes, others = read_images(recipe.images.path, recipe.images.pattern, options)
+    tiles, dropped = recipe.tiles, list[str]()
+    if tiles and tiles.shown and scenes is not None:
+        every = tile(scenes, **tiles.given("shown", "drop", "min_complexity"))["scene"].values
+        scenes = tile(scenes, **tiles.given("shown"))
+        dropped = sorted(set(every) - set(scenes["scene"].values), key=natural)
+    tables, recordings = list(_tables(recipe)), list(_recordings(recipe))
+    if recipe.collection:
+        collection = layouts.Collection(scenes=scenes, **recipe.collection.given("layout"))
+        parts = layouts.LAYOUTS[recipe.collection.layout](collection)
     else:
-        raise InputError("Give --images with --fixations, or --layout with --source.")
-    parts.settings |= {k: v for k, v in {"sigma_px": sigma_px, "weight": weight}.items() if v is not None}
-    write_dataset(parts.assemble(), store, overwrite=overwrite)
-    return parts.notes
+        parts = Parts(
+            scenes
+            if scenes is not None
+            else _bare_scenes(recipe, [t[0] for t in tables] + [r[0].trials for r in recordings])
+        )
+    parts.note_files(others)
+    parts.notes += [f"dropped {len(dropped):,} empty tiles, with any gaze on them"] if dropped else []
+    parts.screen, parts.ignore = recipe.screen, [*recipe.ignore, *dropped]
+    parts.px_per_degree = recipe.px_per_degree or parts.px_per_degree
+    heatmap = recipe.heatmap.given()
+    if "sigma_deg" in heatmap:
+        parts.settings.pop("sigma_px", None)
+    parts.settings |= {name: value for name in ("title", "simulated") if (value := getattr(recipe, name))}
+    for table, path, frame, source in tables:
+        parts.add_fixations(table, path, frame, source.origin)
+    real = all(recording.has_real_fixations() for recording, _ in recordings)
+    while recordings:
+        recording, source = recordings.pop(0)
+        parts.add_recording(recording, source.origin)
+    ds = _with_fixations(parts.assemble(), recipe, real, parts.notes).assign_attrs(heatmap)
+    if rules := recipe.exclude.given():
+        ds = exclude(ds, **rules)
+    if tiles and not tiles.shown:
+        ds = tile(ds, **tiles.given("shown"))
+    return with_heatmap(ds), parts.notes
+
+
+def _bare_scenes(recipe: Recipe, tables: list[pd.DataFrame]) -> xr.Dataset:
+    names = {without_extension(str(name)) for table in tables for name in table["scene"].unique()}
+    if not names or recipe.scenes is None:
+        raise InputError("A study without images needs [[gaze]] or [[fixations]].")
+    return schema.canvas(sorted(names, key=natural), (recipe.scenes.height, recipe.scenes.width))
+
+
+def _files(sources: list[Any]) -> Iterator[tuple[Any, Path, dict[str, str]]]:
+    """Each file of each source, with the labels that the recipe or the file's path gives it."""
+    for source in sources:
+        for path, fields in matching(source.path).items():
+            labels = {name: fill(text, fields) for name in schema.TRIAL if (text := getattr(source, name))}
+            yield source, path, {name: fields[name] for name in schema.TRIAL if name in fields} | labels
+
+
+def _tables(recipe: Recipe) -> Iterator[tuple[pd.DataFrame, Path, str, recipes.Source]]:
+    for source, path, labels in _files(recipe.fixations):
+        table = read_fixations(path, labels=labels, **source.given(*_SHARED, "unit", "frame"))
+        frame = source.frame or "image"
+        table[["x", "y"]] -= source.index_base / 2
+        if source.unit == "norm" and frame == "screen":
+            table[["x", "y"]] *= trackers.screen_size(path, recipe.screen)
+        yield table, path, "image-norm" if source.unit == "norm" and frame == "image" else frame, source
+
+
+def _recordings(recipe: Recipe) -> Iterator[tuple[Recording, recipes.Source]]:
+    for source, path, labels in _files(recipe.gaze):
+        recording = read_recording(path, GazeOptions(screen=recipe.screen, **source.given(*_SHARED)))
+        for axis in "xy" if source.index_base else "":
+            recording.samples[axis] -= 0.5
+        yield replace(recording, trials=recording.trials.assign(**labels)), source
+
+
+def _with_fixations(ds: xr.Dataset, recipe: Recipe, real: bool, notes: list[str]) -> xr.Dataset:
+    """Detect fixations in the trials that have only samples, or in all where the recipe names a method."""
+    if "gaze_x" not in ds:
+        if recipe.detection:
+            raise InputError(
+                "[detection] needs gaze samples, and the recipe reads none. Remove it, or add [[gaze]]."
+            )
+        return ds
+    sampled = ds["gaze_t"].isel(sample=0).notnull().compute()
+    if "fixation_x" in ds and not recipe.detection:
+        sampled &= ds["fixation_x"].isel(fixation=0).isnull().compute() & bool(recipe.gaze)
+    if not sampled.any():
+        return ds
+    method = recipe.detection.method if recipe.detection else "recorded" if real else "auto"
+    if METHODS[method].degrees and "px_per_degree" not in ds.coords:
+        raise InputError(
+            f"Detecting fixations in {recipe.gaze[0].path if recipe.gaze else 'the samples'} needs degrees, and the "
+            "screen size is missing. Give its size in px and mm and its distance under [screen] in a recipe, "
+            "or pass --px-per-degree."
+        )
+    why = (
+        "as the recipe says"
+        if recipe.detection
+        else "as the files label them"
+        if real
+        else "as the files hold no real ones"
+    )
+    notes.append(f"fixations: {method}, {why}")
+    detected = detect_fixations(ds, method, **(recipe.detection.given("method") if recipe.detection else {}))
+    names = [variable.name for variable in FIELDS]
+    length = max(
+        int(detected["fixation_x"].count("fixation").max().compute()), 1, ds.sizes.get("fixation", 0)
+    )
+
+    def sized(source: xr.Dataset) -> xr.Dataset:
+        source = source.isel(fixation=slice(length))
+        return source.pad(fixation=(0, short)) if (short := length - source.sizes["fixation"]) else source
+
+    found = sized(detected[names])
+    if "fixation_x" in ds:
+        old = sized(ds[[name for name in names if name in ds]])
+        found = found.assign({name: found[name].where(sampled, old.get(name, np.nan)) for name in names})
+    return detected.drop_dims("fixation").assign(found.data_vars)

@@ -1,0 +1,128 @@
+"""Operators on each band's plane, and the choice of three bands as a colour image."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError, choose, some
+from msgaze.maps import _draw
+from msgaze.maps.blur import EDGES, as_dimension
+
+RGB_NM = (680, 570, 482)
+
+
+def cube_of(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    """A dataset's cube, or an array of planes as it is. Integers are scaled to 0..1."""
+    cube = schema.CUBE.of(data) if isinstance(data, xr.Dataset) else schema.check_planes(data, "The images")
+    if cube.dtype.kind in "iu":
+        depth = cube.attrs.get(
+            "bit_depth", 8 if cube.dtype.itemsize > 4 else np.iinfo(cube.dtype).max.bit_length()
+        )
+        return (cube.astype(np.float32) / np.float32(2**depth - 1)).assign_attrs(cube.attrs)
+    return cube
+
+
+def _map_planes(kernel: partial[np.ndarray], cube: xr.DataArray, **attrs: object) -> xr.DataArray:
+    result = blocks.per_plane(
+        kernel, blocks.planes(cube), {dim: cube.sizes[dim] for dim in schema.PLANE}, np.float32
+    )
+    kept = {name: value for name, value in cube.attrs.items() if name != "bit_depth"}
+    return result.rename(cube.name).assign_attrs(kept | attrs)
+
+
+def rgb(data: xr.Dataset | xr.DataArray, *, bands: Sequence[str] | None = None) -> xr.DataArray:
+    """A colour image for each scene, with the bands R, G and B.
+
+    As in Martínez-Domingo et al. (2021), these are the bands nearest 680, 570 and 482 nm, each stretched to
+    0..1 per scene. `bands` names three others. An RGB study's images pass through unchanged, and a single
+    band becomes grey.
+    """
+    cube = cube_of(data)
+    cube = cube if "band" in cube.dims else cube.expand_dims("band", -3)
+    names = list(map(str, cube["band"].values))
+    if bands is None and set(schema.RGB) <= set(names):
+        return schema.match(
+            cube, {"band": xr.Variable("band", list(schema.RGB)).to_index()}, "The cube"
+        ).rename("rgb")
+    if bands is not None:
+        if len(bands) != 3:
+            raise InputError(f"bands must name three bands, for red, green and blue, not {bands!r}.")
+        chosen = [names.index(choose("band", str(band), names)) for band in bands]
+    elif "wavelength_nm" in cube.coords and len(names) > 1:
+        chosen = [int(np.nanargmin(np.abs(cube["wavelength_nm"].values - nm))) for nm in RGB_NM]
+    elif len(names) == 1:
+        chosen = [0, 0, 0]
+    else:
+        raise InputError(
+            f"The wavelengths of {some(names)} are unknown. Give them at ingest, or pass three `bands`."
+        )
+    picked = xr.concat([cube.isel(band=[i]) for i in chosen], "band", coords="minimal", compat="override")
+    picked = picked.drop_vars(["wavelength_nm", "bandwidth_nm"], errors="ignore").assign_coords(
+        band=schema.labels(schema.RGB)
+    )
+    stretched = picked if len(names) == 1 else normalize(picked)
+    return stretched.rename("rgb").assign_attrs(source_bands=[names[i] for i in chosen])
+
+
+def stretch(plane: np.ndarray) -> np.ndarray:
+    """A plane scaled to 0..1; zeros where it is constant."""
+    low, high = plane.min(), plane.max()
+    return (plane - low) / ((high - low) or 1)
+
+
+def _z_scores(plane: np.ndarray) -> np.ndarray:
+    return (plane - plane.mean(dtype=np.float64)) / (plane.std(dtype=np.float64) or 1)
+
+
+_SCALINGS = {
+    "minmax": stretch,
+    "max": lambda plane: plane / (np.abs(plane).max() or 1),
+    "sum": lambda plane: plane / (plane.sum(dtype=np.float64) or 1),
+    "zscore": _z_scores,
+}
+
+
+def normalize(data: xr.Dataset | xr.DataArray, method: str = "minmax") -> xr.DataArray:
+    """Scale each plane to 0..1 ("minmax"), to a "max" or "sum" of 1, or to mean 0 and deviation 1 ("zscore")."""
+    return _map_planes(
+        partial(_scaled, choose("normalisation", method, _SCALINGS)), cube_of(data), normalized=method
+    )
+
+
+def _scaled(method: str, plane: np.ndarray) -> np.ndarray:
+    return _SCALINGS[method](plane)
+
+
+def gaussian_filter(
+    data: xr.Dataset | xr.DataArray,
+    sigma_px: float | Sequence[float],
+    *,
+    radius_px: int | None = None,
+    edge: str = "reflect",
+) -> xr.DataArray:
+    """Blur each plane, with the Gaussian and the edges of `heatmap`. A list of sigmas adds a dim."""
+    cube, sigma = cube_of(data), as_dimension("sigma_px", sigma_px)
+    if sigma.ndim:
+        each = [gaussian_filter(cube, value, radius_px=radius_px, edge=edge) for value in sigma.values]
+        return (
+            xr.concat(each, sigma["sigma_px"])
+            .transpose(..., "sigma_px", *schema.PLANE)
+            .assign_attrs(sigma_px=list(sigma.values))
+        )
+    kernel = partial(
+        blurred, sigma=float(sigma), radius=radius_px, reflect=choose("edge", edge, EDGES) == "reflect"
+    )
+    return _map_planes(kernel, cube, sigma_px=float(sigma), edge=edge)
+
+
+def blurred(plane: np.ndarray, sigma: float, radius: int | None = None, reflect: bool = True) -> np.ndarray:
+    from msgaze.opencv import cv2
+
+    taps = _draw.gaussian_taps(
+        sigma, int(4 * sigma + 0.5) if radius is None else radius, np.dtype(np.float32)
+    )
+    border = cv2.BORDER_REFLECT if reflect else cv2.BORDER_CONSTANT
+    return cv2.sepFilter2D(np.ascontiguousarray(plane, np.float32), -1, taps, taps, borderType=border)

@@ -1,0 +1,110 @@
+"""Cutting scenes into tiles, gaze and all."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.errors import InputError, some
+from msgaze.imaging.bands import rgb
+from msgaze.imaging.complexity import complexity
+from msgaze.maps.heatmap import canvas_of, with_heatmap
+from msgaze.readers.folders import fill
+
+
+def tile(
+    ds: xr.Dataset,
+    rows: int = 2,
+    cols: int = 2,
+    *,
+    label: str = "{scene}_r{row}c{col}",
+    drop: Sequence[str] = (),
+    min_complexity: float | None = None,
+) -> xr.Dataset:
+    """Cut every scene into `rows` x `cols` scenes. Pixels left over at the right and bottom are dropped.
+
+    A tile keeps the fixations on it at their places in the viewing order, with NaN for the others, and all
+    samples, shifted. `label` may use {scene}, {row}, {col} and {n}, counted from 1.
+
+    Empty tiles, such as plain sky, can be dropped by label with `drop`, or with `min_complexity`: the
+    least mean gradient of their `rgb` image, stretched as a whole scene (msgaze's rule). That rule reads
+    all images at once, as the result's shape depends on it.
+    """
+    if "scene" not in ds.dims:
+        ds = ds.expand_dims("scene").assign_coords(
+            {n: ds[n].expand_dims("scene") for n in ("height", "width") if n in ds.coords}
+        )
+    table, n = schema.scenes(ds), rows * cols
+    if min(rows, cols) < 1 or rows > table["height"].min() or cols > table["width"].min():
+        raise InputError(
+            f"{rows}x{cols} tiles do not fit a scene of {table['height'].min()}x{table['width'].min()}."
+        )
+    parent, (row, col) = (
+        np.repeat(np.arange(len(table)), n),
+        np.divmod(np.tile(np.arange(n), len(table)), cols),
+    )
+    names = pd.Index(
+        [
+            fill(label, {"scene": table["label"][p], "row": r + 1, "col": c + 1, "n": r * cols + c + 1})
+            for p, r, c in zip(parent, row, col, strict=True)
+        ]
+    )
+    if not names.is_unique:
+        raise InputError(
+            f"The label {label!r} gives two tiles one name. Use {{scene}} with {{n}}, or {{row}} and {{col}}."
+        )
+    if unknown := [name for name in drop if name not in names]:
+        raise InputError(f"There is no tile {some(unknown)} to drop. Tiles are named like {names[0]}.")
+    like = schema.canvas(
+        list(names), np.stack([table["height"] // rows, table["width"] // cols], axis=1)[parent]
+    )
+
+    rest = ds.drop_dims(schema.PLANE, errors="ignore").drop_vars(
+        ["scene", "height", "width"], errors="ignore"
+    )
+    tiles = rest.isel(scene=parent, missing_dims="ignore").assign_coords(like.coords)
+    left, top = like["width"] * col, like["height"] * row
+    for kind in ("gaze", "fixation"):
+        if f"{kind}_x" in tiles:
+            tiles[f"{kind}_x"], tiles[f"{kind}_y"] = (
+                tiles[name].copy(data=(tiles[name] - shift).data)
+                for name, shift in ((f"{kind}_x", left), (f"{kind}_y", top))
+            )
+    if "fixation_x" in tiles:
+        x, y = tiles["fixation_x"], tiles["fixation_y"]
+        inside = (x >= 0) & (x < like["width"]) & (y >= 0) & (y < like["height"])
+        tiles = tiles.assign(
+            {name: array.where(inside) for name, array in tiles.items() if "fixation" in array.dims}
+        )
+    for name, array in ds.items():
+        if set(schema.PLANE) <= set(array.dims) and not (name == "heatmap" and "fixation_x" in ds):
+            tiles[name] = _cut(array, ds, like, rows, cols)
+
+    kept = ~names.isin(drop)
+    if min_complexity is not None:
+        colour = xr.DataArray(_cut(rgb(ds), ds, like, rows, cols), like.coords)
+        kept &= complexity(colour, measures="complexity")["complexity"].values >= min_complexity
+    if not kept.any():
+        raise InputError("Every tile is dropped. Lower min_complexity, or shorten `drop`.")
+    return with_heatmap(tiles if kept.all() else tiles.isel(scene=np.flatnonzero(kept)))
+
+
+def _cut(array: xr.DataArray, ds: xr.Dataset, like: xr.Dataset, rows: int, cols: int) -> xr.Variable:
+    out = {"tile": rows * cols, **{f"tile_{dim}": size for dim, size in canvas_of(like).items()}}
+    cut = blocks.per_scene(
+        partial(_cut_scene, rows, cols), {"planes": blocks.planes(array)}, ds, out, array.dtype
+    )
+    cut = cut.transpose("scene", "tile", ...)
+    data = cut.data.reshape(-1, *cut.shape[2:])
+    return xr.Variable(("scene", *cut.dims[2:-2], *schema.PLANE), data, array.attrs)
+
+
+def _cut_scene(rows: int, cols: int, scene: blocks.Scene, out: np.ndarray, planes: np.ndarray) -> None:
+    height, width = scene.height // rows, scene.width // cols
+    if out.dtype.kind == "f":
+        out[..., height:, :] = out[..., width:] = np.nan
+    for i, (row, col) in enumerate(np.ndindex(rows, cols)):
+        out[..., i, :height, :width] = planes[..., row * height :, col * width :][..., :height, :width]

@@ -1,0 +1,107 @@
+"""A simulated study as a lab would have it: a TIFF per band, a Tobii Studio 3 export, and a recipe."""
+
+import math
+import os
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze.simulate import street
+from msgaze.store.staging import staged
+
+_DISTANCE_MM, _MARGIN_PX, _PAUSE_MS = 600, 40, 2000
+_EYE_OFFSET_PX = 2.0
+
+_RECIPE = """\
+title = "Simulated street scenes"
+simulated = true
+
+[images]
+path = "captures"
+pattern = "{{scene}}/filter{{band}}.tif"
+bit_depth = {bit_depth}
+bands = {bands}
+wavelength_nm = {wavelengths}
+bandwidth_nm = {bandwidths}
+
+[screen]
+width_px = {width}
+height_px = {height}
+width_mm = {width_mm}
+distance_mm = {distance}
+
+[[gaze]]
+path = "simulated-{{task}}.tsv"
+"""
+
+
+def write_files(ds: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+    """Write a simulated `study` into a new folder, and return the path of the recipe that ingests it."""
+    screen = ds.sizes["x"] + 2 * _MARGIN_PX, ds.sizes["y"] + 2 * _MARGIN_PX
+    mm_per_px = 2 * _DISTANCE_MM * math.tan(math.radians(0.5)) / float(ds["px_per_degree"][0])
+    with staged(folder, overwrite and Path(folder, "simulated-free.tsv").exists()) as root:
+        root.mkdir()
+        inputs = {"cube": blocks.planes(ds["cube"], "band")}
+        blocks.per_scene(partial(_write_bands, str(root / "captures")), inputs, ds, {}, bool).compute()
+        gaze = ds[[name for name in ds if str(name).startswith("gaze_")]].compute()
+        for task in ds["task"].values:
+            with (root / f"simulated-{task}.tsv").open("w", encoding="utf-8-sig", newline="") as file:
+                for i in range(ds.sizes["observer"]):
+                    rows = _export(gaze.sel(task=task).isel(observer=i), screen)
+                    rows.to_csv(file, sep="\t", index=False, header=i == 0, lineterminator="\t\r\n")
+        recipe = _RECIPE.format(
+            bit_depth=street.BIT_DEPTH,
+            bands=[str(nm) for nm in street.WAVELENGTH_NM],
+            wavelengths=list(street.WAVELENGTH_NM),
+            bandwidths=list(street.BANDWIDTH_NM),
+            width=screen[0],
+            height=screen[1],
+            width_mm=round(screen[0] * mm_per_px, 3),
+            distance=_DISTANCE_MM,
+        )
+        (root / "recipe.toml").write_text(recipe)
+    return Path(folder, "recipe.toml")
+
+
+def _write_bands(root: str, scene: blocks.Scene, out: np.ndarray, cube: np.ndarray) -> None:
+    import tifffile
+
+    Path(root, scene.label).mkdir(parents=True, exist_ok=True)
+    for number, plane in enumerate(cube, 1):
+        levels = np.rint(plane * (2**street.BIT_DEPTH - 1)).astype(np.uint16)
+        tifffile.imwrite(Path(root, scene.label, f"filter{number}.tif"), levels, description="simulated")
+
+
+def _export(gaze: xr.Dataset, screen: tuple[int, int]) -> pd.DataFrame:
+    """One observer's recording of one task: each image's start event, then its samples."""
+    rows = gaze.pad(sample=(1, 0), mode="edge").to_dataframe().reset_index()
+    order = np.repeat(np.arange(gaze.sizes["scene"]), gaze.sizes["sample"] + 1)
+    start, lost = rows["sample"] == 0, rows["gaze_x"].isna()
+    corner = {"X": (screen[0] - rows["width"]) // 2, "Y": (screen[1] - rows["height"]) // 2}
+    labels = {"fixation": "Fixation", "saccade": "Saccade"}
+    numbers = (rows["gaze_fixation"] + 1 + order * (rows["gaze_fixation"].max() + 1)).astype("Int64")
+    columns = {
+        "ParticipantName": rows["observer"],
+        "MediaName": rows["scene"] + ".jpg",
+        **{f"MediaPos{axis} (ADCSpx)": value for axis, value in corner.items()},
+        "MediaWidth": rows["width"],
+        "MediaHeight": rows["height"],
+        "RecordingTimestamp": (rows["gaze_t"] + order * (math.ceil(rows["gaze_t"].max()) + _PAUSE_MS))
+        .round()
+        .astype(int),
+        "StudioEvent": np.where(start, "ImageStart", ""),
+        "FixationIndex": numbers.mask(start | (rows["gaze_fixation"] < 0)),
+        "GazeEventType": np.array([labels.get(name, "Unclassified") for name in schema.EVENTS])[
+            rows["gaze_event"]
+        ],
+    }
+    for eye, side in (("Left", -_EYE_OFFSET_PX), ("Right", _EYE_OFFSET_PX)):
+        for axis, value in corner.items():
+            position = rows[f"gaze_{axis.lower()}"] + value + side
+            columns[f"GazePoint{eye}{axis} (ADCSpx)"] = position.round(2).mask(start)
+        columns[f"Validity{eye}"] = (4 * lost).astype("Int64").mask(start)
+    return pd.DataFrame(columns)
