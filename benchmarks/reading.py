@@ -78,7 +78,9 @@ def _export(options):
 
 
 def _ingest(recipe, store):
-    return timed(lambda: mg.ingest(store, recipe=recipe, overwrite=True), 2)[0]
+    mg.ingest(store, recipe=recipe, overwrite=True)  # Imports and compiles.
+    shutil.rmtree(store)
+    return timed(lambda: mg.ingest(store, recipe=recipe), 1)[0]
 
 
 def _pandas(path):

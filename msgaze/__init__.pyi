@@ -1,5 +1,13 @@
+from . import plot as plot
 from . import simulate as simulate
 from . import weights as weights
+from .analysis.combination import combine_bands as combine_bands
+from .analysis.combination import mix as mix
+from .analysis.granada import agreement_conditions as agreement_conditions
+from .analysis.stats import anova as anova
+from .analysis.stats import fit_lines as fit_lines
+from .analysis.stats import paired as paired
+from .analysis.stats import r2_table as r2_table
 from .analysis.summary import summarize as summarize
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
@@ -18,11 +26,13 @@ from .maps.heatmap import heatmap as heatmap
 from .metrics.agreement import agreement as agreement
 from .metrics.compare import compare as compare
 from .metrics.score import score as score
+from .models.predict import predict as predict
 from .readers.cubes import read_cube as read_cube
 from .readers.fixations import read_fixations as read_fixations
 from .readers.gaze import from_gaze as from_gaze
 from .readers.gaze import read_gaze as read_gaze
 from .readers.maps import read_maps as read_maps
+from .report.page import write_report as write_report
 from .store.open import open_dataset as open_dataset
 from .store.write import write_dataset as write_dataset
 from .study.describe import describe as describe

@@ -48,4 +48,5 @@ def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
 
 
 def _rows(start: int, count: int, *parts: np.ndarray) -> np.ndarray:
-    return np.concatenate([parts[0][start:][:count], *(part[:count] for part in parts[1:])])[:count]
+    head = parts[0][start : start + count]
+    return np.concatenate([head, *(part[:count] for part in parts[1:])])[:count] if parts[1:] else head

@@ -247,7 +247,11 @@ def _chunks(
         step = min(room, CHUNK_BYTES // max(widest, 1))
         if work:
             step = min(step, _WORK_BYTES // work, -(-sizes["scene"] // 8))
-        chunks["scene"] = split(sizes["scene"], step)
+        tables = [
+            a.variable.chunksizes["scene"] for a, _ in inputs.values() if a.chunks and "scene" in a.dims
+        ]
+        fits = tables and not work and max(tables[0]) <= step
+        chunks["scene"] = tables[0] if fits else split(sizes["scene"], step)
     return {dim: chunks[dim] for dim in sizes}
 
 

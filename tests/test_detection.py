@@ -163,4 +163,8 @@ def test_x2_60_fixations_land_by_the_targets(shared):
     late = (targets[:, 0] - targets[0, 0])[:, None] / 1000 + 1000
     during = (late >= found[:, 2]) & (late < found[:, 2] + found[:, 3])
     errors = np.hypot(*(found[during.argmax(axis=1), :2] - targets[:, 2:]).T)[during.any(axis=1)] / 37.1
-    assert len(errors) > 0.9 * len(targets) and np.median(errors) < 1
+    # The recording's own samples lie 1.25 degrees from the targets, which are 5 or more apart.
+    table = mg.read_gaze(folder / "samples.txt")
+    raw = np.array([table.loc[table["t"].between(t - 200, t + 300), ["x", "y"]].median() for t in late[:, 0]])
+    offset = np.nanmedian(np.hypot(*(raw - targets[:, 2:]).T)) / 37.1
+    assert len(errors) > 0.9 * len(targets) and np.median(errors) <= offset < 1.5

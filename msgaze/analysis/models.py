@@ -1,5 +1,6 @@
 """Several models' maps, scored side by side."""
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ import numpy as np
 import xarray as xr
 
 from msgaze import schema
-from msgaze.errors import InputError, some
+from msgaze.errors import InputError, StoreError, some
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.score import score
+from msgaze.models.predict import Model
 from msgaze.readers.maps import read_maps
+from msgaze.store.open import is_store, read_root
+from msgaze.store.write import write_dataset
 
 CENTER_BIAS = "center-bias"
 
@@ -28,6 +32,24 @@ def named_maps(sources: Sequence[str], ds: xr.Dataset, **options: Any) -> dict[s
     ]
     short = [str(array.name) for array in maps]
     return dict(zip(short if len(set(short)) == len(short) else sources, maps, strict=True))
+
+
+def named_model(name: str) -> Model:
+    """A built-in model's name as it is, or the function that "package.module:function" names."""
+    if ":" not in name:
+        return name
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the model {name} ({error}). Is its folder on PYTHONPATH?") from None
+
+
+def write_predictions(maps: xr.DataArray, ds: xr.Dataset, path: str, *, overwrite: bool = False) -> None:
+    """Write maps as a store. Overwriting replaces earlier maps, never a study."""
+    if overwrite and is_store(path) and set(read_root(path)[1]) & {"cube", "fixation_x", "gaze_x"}:
+        raise StoreError(f"{path} holds a study, so predictions do not replace it. Choose another name.")
+    attrs = {"simulated": True} if ds.attrs.get("simulated") else {}
+    write_dataset(maps.to_dataset(name="maps").assign_attrs(attrs), path, overwrite=overwrite)
 
 
 def baseline_maps(source: str, ds: xr.Dataset, **options: Any) -> xr.DataArray | None:

@@ -7,12 +7,13 @@ import xarray as xr
 
 from msgaze.errors import InputError
 
+Scores = xr.Dataset | xr.DataArray
 STATISTICS = ("mean", "low", "high", "n")
 _DRAWS_AT_ONCE = 1 << 22
 
 
 def summarize(
-    scores: xr.Dataset | xr.DataArray,
+    scores: Scores,
     *,
     over: Sequence[str] = ("observer", "predictor"),
     confidence: float = 0.95,
@@ -27,9 +28,7 @@ def summarize(
     """
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}.")
-    if isinstance(scores, xr.DataArray):
-        scores = scores.to_dataset(name=scores.name or "score")
-    values = per_scene_means(scores.compute().to_dataarray("metric"), over).transpose(..., "scene")
+    values = as_array(scores, over).transpose(..., "scene")
     rows = values.values.reshape(-1, values.sizes["scene"])
     low, high = bootstrap(rows, confidence, resamples, seed)
     n = np.isfinite(rows).sum(axis=1)
@@ -40,6 +39,13 @@ def summarize(
         for name, v in zip(STATISTICS, (mean, low, high, n), strict=True)
     }
     return xr.Dataset(parts, attrs=scores.attrs | {"confidence": confidence, "resamples": resamples})
+
+
+def as_array(scores: Scores, over: Sequence[str] = ("observer", "predictor")) -> xr.DataArray:
+    """Computed scores as one array over `metric`, averaged within scenes."""
+    if isinstance(scores, xr.DataArray):
+        scores = scores.to_dataset(name=scores.name or "score")
+    return per_scene_means(scores.compute().to_dataarray("metric"), over).drop_attrs(deep=False)
 
 
 def per_scene_means(scores: xr.DataArray, over: Sequence[str] = ("observer", "predictor")) -> xr.DataArray:

@@ -1,15 +1,31 @@
 """The `msgaze` command. It parses options and prints; the work is the package's."""
 
+import logging
 import sys
 
-from msgaze.cli import scores, studies  # noqa: F401 - registers the commands, in the order of --help
-from msgaze.cli.app import app
+import typer
+
+from msgaze.cli import images, scores, studies
 from msgaze.errors import InputError
+
+app = typer.Typer(
+    help="Spectral images, gaze and saliency metrics: from a tracker's export to a paper's table.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(studies.demo, studies.ingest, studies.info, studies.export),
+    *(scores.score, scores.agreement, images.complexity, images.predict, images.report),
+):
+    app.command()(command)
 
 
 def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets one message, ours.
     try:
         app(args, prog_name="msgaze")
     except (InputError, OSError) as error:

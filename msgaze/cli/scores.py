@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import msgaze as mg
-from msgaze.cli import app as o
-from msgaze.cli.app import app
+from msgaze.cli import options as o
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,7 +38,6 @@ def tabulate(
     show.means(computed, ds)
 
 
-@app.command()
 def score(
     store: o.Store,
     maps: Annotated[
@@ -82,7 +80,6 @@ def score(
     tabulate(store, results, out, overwrite, workers, scheduler)
 
 
-@app.command()
 def agreement(
     store: o.Store,
     between: Annotated[str, Option(help="observer or task.")] = "observer",

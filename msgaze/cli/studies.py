@@ -6,11 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import msgaze as mg
-from msgaze.cli import app as o
-from msgaze.cli.app import app
+from msgaze.cli import options as o
 
 
-@app.command()
 def ingest(
     store: Annotated[str, Argument(metavar="STORE", help="The store to make, such as study.zarr.")],
     recipe: Annotated[
@@ -56,7 +54,6 @@ def ingest(
         show.lines({"note": note})
 
 
-@app.command()
 def info(
     store: o.Store,
     out: Annotated[
@@ -73,7 +70,6 @@ def info(
     show.lines(mg.describe(ds))
 
 
-@app.command()
 def export(
     store: o.Store,
     folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the maps.")],
@@ -102,7 +98,6 @@ def export(
     print(f"Wrote {n:,} maps to {folder}")
 
 
-@app.command()
 def demo(
     folder: Annotated[
         Path, Argument(metavar="[DIR]", help="A new folder for the study and its results.")
@@ -111,13 +106,13 @@ def demo(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Build a small simulated study and score it."""
+    """Ingest a small simulated study, score it, and write its report."""
     from msgaze.cli import running, show
-    from msgaze.study.demo import run_demo
+    from msgaze.study.demo import REPORT, run_demo
 
     with running.computing(workers, scheduler):
         ds, scores = run_demo(folder, overwrite=overwrite)
     show.lines(mg.describe(ds))
     print()
     show.means(scores, ds)
-    print(f"\nThe store and the scores are in {folder}")
+    print(f"\nThe files, the store and the scores are in {folder}. The report is {folder / REPORT}")

@@ -51,6 +51,8 @@ def detect_fixations(ds: xr.Dataset, method: str = "auto", **options: float) -> 
     if "recorded" in ds:
         inputs["recorded"] = blocks.Input(ds["recorded"])
     room = ds.sizes["sample"]
+    if method == "recorded":
+        room = min(room, ds["gaze_fixation"].attrs.get("most_fixations", room))
     if settings.get("min_duration_ms") and "longest_trial_ms" in ds["gaze_t"].attrs:
         room = min(room, int(ds["gaze_t"].attrs["longest_trial_ms"] / settings["min_duration_ms"]) + 2)
     found = blocks.per_scene(
@@ -89,7 +91,7 @@ def trial_at(
     n = np.count_nonzero(timed)
     used: Any = slice(n) if timed[:n].all() else timed
     x, y, t = (np.array(blocks.at(values, index)[used], np.float64) for values in (x, y, t))
-    x[~np.isfinite(x + y)] = np.nan
+    x[~(np.isfinite(x) & np.isfinite(y))] = np.nan
     if (t[1:] < t[:-1]).any():
         raise InputError(
             f"Time runs backwards within a trial of scene {scene.label}. Sort its samples by gaze_t."
@@ -117,6 +119,7 @@ def _detect(
         found = METHODS[method].function(trial, **settings)
         if len(found) > out.shape[-1]:
             raise InputError(
-                f"Scene {scene.label} outlasts gaze_t's attribute longest_trial_ms. Delete that attribute."
+                f"The samples of scene {scene.label} no longer fit their attrs longest_trial_ms and most_fixations. "
+                "Delete those from gaze_t and gaze_fixation."
             )
         out[index][:, : len(found)] = found.T

@@ -87,7 +87,7 @@ def auto(trial: Trial, *, min_duration_ms: float = 50) -> np.ndarray:
 @_method(reads=schema.GAZE_FIXATION)
 def recorded(trial: Trial) -> np.ndarray:
     """The tracker software's own fixations, each at the mean of its valid samples."""
-    edges = np.flatnonzero(np.diff(trial.labels, prepend=-1, append=-1))
+    edges = np.concatenate([[0], np.flatnonzero(trial.labels[1:] != trial.labels[:-1]) + 1, [len(trial.t)]])
     runs = np.stack([edges[:-1], edges[1:] - 1], axis=1)
     return _events(trial, runs[trial.labels[runs[:, 0]] >= 0])
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from msgaze import blocks, schema
@@ -12,6 +13,7 @@ from msgaze.maps import _draw
 from msgaze.maps.blur import EDGES, as_dimension
 
 RGB_NM = (680, 570, 482)
+_RGB = {"band": pd.Index(schema.RGB)}
 
 
 def cube_of(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
@@ -44,9 +46,7 @@ def rgb(data: xr.Dataset | xr.DataArray, *, bands: Sequence[str] | None = None) 
     cube = cube if "band" in cube.dims else cube.expand_dims("band", -3)
     names = list(map(str, cube["band"].values))
     if bands is None and set(schema.RGB) <= set(names):
-        return schema.match(
-            cube, {"band": xr.Variable("band", list(schema.RGB)).to_index()}, "The cube"
-        ).rename("rgb")
+        return schema.match(cube, _RGB, "The cube").rename("rgb")
     if bands is not None:
         if len(bands) != 3:
             raise InputError(f"bands must name three bands, for red, green and blue, not {bands!r}.")
@@ -65,6 +65,23 @@ def rgb(data: xr.Dataset | xr.DataArray, *, bands: Sequence[str] | None = None) 
     )
     stretched = picked if len(names) == 1 else normalize(picked)
     return stretched.rename("rgb").assign_attrs(source_bands=[names[i] for i in chosen])
+
+
+def shown(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    """`rgb`, or where that is not defined the last, middle and first band as false colour."""
+    try:
+        return rgb(data)
+    except InputError:
+        names = cube_of(data)["band"].values
+        return rgb(data, bands=[names[-1], names[len(names) // 2], names[0]])
+
+
+def in_rgb_order(cube: xr.DataArray) -> tuple[xr.DataArray, bool]:
+    """The cube, and whether it is a colour image: three bands that are labelled R, G and B, or not at all."""
+    colour = cube.sizes["band"] == 3 and (
+        "band" not in cube.indexes or set(cube.indexes["band"]) == set(schema.RGB)
+    )
+    return (schema.match(cube, _RGB, "The images") if colour else cube), colour
 
 
 def stretch(plane: np.ndarray) -> np.ndarray:

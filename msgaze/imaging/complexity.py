@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from msgaze import blocks, schema
+from msgaze import blocks
 from msgaze.errors import InputError, choose, some
 from msgaze.imaging import _gradients
-from msgaze.imaging.bands import cube_of
+from msgaze.imaging.bands import cube_of, in_rgb_order
 from msgaze.imaging.colour import lab8
 
 MEASURES = ("self_similarity", "complexity", "birkhoff", "anisotropy", "entropy")
@@ -55,9 +55,7 @@ def complexity(
     jena = choose("preset", preset, ("granada", "jena")) == "jena"
     parent = choose("cell to compare against", against, ("whole", "parent")) == "parent"
     together = "band" in cube.dims and not per_band
-    colour = together and is_rgb(cube)
-    if colour and "band" in cube.indexes:
-        cube = schema.match(cube, {"band": xr.Variable("band", list(schema.RGB)).to_index()}, "The images")
+    cube, colour = in_rgb_order(cube) if together else (cube, False)
     if jena and (parent or (together and not colour and cube.sizes["band"] > 1)):
         raise InputError(
             f"The jena preset works in Lab and against the whole image, but the bands are {some(cube['band'].values)} "
@@ -69,13 +67,6 @@ def complexity(
     )
     variables = {name: table.isel(measure=MEASURES.index(name)) for name in names}
     return xr.Dataset(variables, attrs={"preset": preset, "against": against})
-
-
-def is_rgb(cube: xr.DataArray) -> bool:
-    """Three bands that are labelled R, G and B, or not at all."""
-    return cube.sizes.get("band") == 3 and (
-        "band" not in cube.indexes or set(cube.indexes["band"]) == set(schema.RGB)
-    )
 
 
 def _measure(jena: bool, parent: bool, colour: bool, entropy: bool, image: np.ndarray) -> list[float]:

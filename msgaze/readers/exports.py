@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -240,7 +241,7 @@ def _with_onsets(recording: rec.Recording, markers: pd.DataFrame) -> rec.Recordi
         near = marks[np.abs(marks - own[0]) <= _MARKER_MS]
         later = marks[(marks > own[0] + _MARKER_MS) & (marks < own[-1] - _MARKER_MS)]
         onsets += [min(near[-1], own[0]) if len(near) else own[0], *later]
-        counts += np.diff(np.searchsorted(own, later), prepend=0, append=n).tolist()
+        counts += [b - a for a, b in pairwise([0, *np.searchsorted(own, later).tolist(), n])]
         source += [i] * (1 + len(later))
     trials = trials.iloc[source].assign(n=counts, onset=onsets)
     return replace(recording, trials=trials[trials["n"] > 0])

@@ -163,8 +163,13 @@ class Parts:
                 del parts
         ends = np.cumsum(counts)
         longest = float((columns[schema.GAZE_T][ends - 1] - columns[schema.GAZE_T][ends - counts]).max())
+        numbers = columns.get(schema.GAZE_FIXATION, np.zeros(ends[-1], np.int8))
+        changes = int(np.add.reduceat(np.diff(numbers, prepend=-1) != 0, ends - counts, dtype=np.int32).max())
         padded = grid.pad(np.repeat(grid.trials(trials).astype(np.int32), counts), columns)
+        # These bound the number of fixations, so that detection can stay lazy without much padding.
         padded["gaze_t"].attrs["longest_trial_ms"] = longest
+        if "gaze_fixation" in padded:
+            padded["gaze_fixation"].attrs["most_fixations"] = changes + 1
         return padded
 
     def _with_degrees(self, ds: xr.Dataset) -> xr.Dataset:

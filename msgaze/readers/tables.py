@@ -29,7 +29,7 @@ Found = TypeVar("Found")
 Batch = tuple[np.ndarray, dict[int, pa.Array]]  # Row numbers, and the cells of each chosen column.
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
-_BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES = 8 << 20
 _SEPARATORS = "\t;,|"
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -233,7 +233,7 @@ class _Text:
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
-                    newlines_in_values=True,
+                    newlines_in_values=any('"' in line for line in self.sample),
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
                 ),

@@ -7,18 +7,21 @@ import xarray as xr
 from msgaze import simulate
 from msgaze.analysis.models import CENTER_BIAS, score_models
 from msgaze.errors import StoreError
+from msgaze.imaging.bands import rgb
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.agreement import agreement
+from msgaze.models.predict import predict
+from msgaze.report.page import write_report
 from msgaze.store.open import is_store, open_dataset
 from msgaze.study.export import write_table
 from msgaze.study.ingest import ingest
 
-STORE = "simulated.zarr"
+STORE, REPORT = "simulated.zarr", "simulated-report.html"
 _METRICS = ("auc", "sauc", "nss", "cc")
 
 
 def run_demo(folder: Path, *, overwrite: bool = False) -> tuple[xr.Dataset, xr.Dataset]:
-    """Write the study and its scores into `folder`, and return both."""
+    """Write the study with its files, scores and report into `folder`. Returns the study and the scores."""
     if folder.exists() and any(folder.iterdir()) and not (overwrite and is_store(folder / STORE)):
         raise StoreError(
             f"{folder} is not empty. Choose a new folder, or pass --overwrite to run an earlier demo again."
@@ -31,7 +34,7 @@ def run_demo(folder: Path, *, overwrite: bool = False) -> tuple[xr.Dataset, xr.D
     ds = open_dataset(folder / STORE)
     models = {
         CENTER_BIAS: center_bias(ds),
-        "red minus green": ds["cube"].sel(band="680") - ds["cube"].sel(band="570"),
+        "rare": predict(rgb(ds)),
     }
     observers = (
         agreement(ds, design="leave-one-out", metrics=_METRICS).mean("observer").reset_coords(drop=True)
@@ -39,4 +42,5 @@ def run_demo(folder: Path, *, overwrite: bool = False) -> tuple[xr.Dataset, xr.D
     scores = score_models(models, ds, metrics=_METRICS)
     scores = xr.concat([scores, observers.expand_dims(model=["other observers"])], "model").compute()
     write_table(scores, folder / "simulated-scores.csv", overwrite=overwrite)
+    write_report(ds, folder / REPORT, overwrite=overwrite)
     return ds, scores

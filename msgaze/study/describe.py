@@ -14,8 +14,8 @@ from msgaze.maps.heatmap import is_derived
 from msgaze.weights import on_image
 
 
-def describe(ds: xr.Dataset) -> dict[str, str]:
-    """Lines of text about a dataset, by topic. This reads its gaze, but none of its images."""
+def describe(ds: xr.Dataset, *, gaze: bool = True) -> dict[str, str]:
+    """Lines of text about a dataset, by topic. This reads its gaze, if `gaze`, but never its images."""
     table = schema.scenes(ds)
     sizes = sorted({size[1:] for size in table.tolist()})
     lines = {"study": str(ds.attrs["title"])} if "title" in ds.attrs else {}
@@ -37,7 +37,7 @@ def describe(ds: xr.Dataset) -> dict[str, str]:
         lines["trials"] = f"{int(ds['recorded'].sum()):,} recorded, of {ds['recorded'].size:,}"
     if "px_per_degree" in ds.coords:
         lines["px per degree"] = _range(ds["px_per_degree"].values, ".1f")
-    if "gaze_x" in ds:
+    if gaze and "gaze_x" in ds:
         lines |= _samples(ds)
     if "excluded" in ds:
         lines["excluded"] = (
@@ -47,7 +47,7 @@ def describe(ds: xr.Dataset) -> dict[str, str]:
         lines["detection"] = (
             f"{ds.attrs['detection']} {settings_text(ds.attrs.get('detection_options', {}))}".strip()
         )
-    if "fixation_x" in ds:
+    if gaze and "fixation_x" in ds:
         lines |= _fixations(ds)
     if "heatmap" in ds:
         settings = (

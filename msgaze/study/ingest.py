@@ -185,15 +185,14 @@ def _with_fixations(ds: xr.Dataset, recipe: Recipe, real: bool, notes: list[str]
     notes.append(f"fixations: {method}, {why}")
     detected = detect_fixations(ds, method, **(recipe.detection.given("method") if recipe.detection else {}))
     names = [variable.name for variable in FIELDS]
-    length = max(
-        int(detected["fixation_x"].count("fixation").max().compute()), 1, ds.sizes.get("fixation", 0)
-    )
+    found = detected[names].compute()
+    length = max(int(found["fixation_x"].count("fixation").max()), 1, ds.sizes.get("fixation", 0))
 
     def sized(source: xr.Dataset) -> xr.Dataset:
         source = source.isel(fixation=slice(length))
         return source.pad(fixation=(0, short)) if (short := length - source.sizes["fixation"]) else source
 
-    found = sized(detected[names])
+    found = sized(found)
     if "fixation_x" in ds:
         old = sized(ds[[name for name in names if name in ds]])
         found = found.assign({name: found[name].where(sampled, old.get(name, np.nan)) for name in names})

@@ -1,20 +1,11 @@
-"""The application, and the options that several commands share. Nothing heavy is imported here."""
+"""The options that several commands share. Nothing heavy is imported here."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from msgaze.errors import InputError
-
-app = typer.Typer(
-    help="Spectral images, gaze and saliency metrics: from a tracker's export to a paper's table.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
 
 Store = Annotated[str, Argument(metavar="STORE", help="A store made by `msgaze ingest`.")]
 Out = Annotated[Path | None, Option(help="Write every result to this CSV, TSV or Parquet file.")]

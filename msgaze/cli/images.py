@@ -1,0 +1,93 @@
+"""Commands that look at the images."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import msgaze as mg
+from msgaze.cli import options as o
+from msgaze.cli.scores import tabulate
+
+PerBand = Annotated[bool, Option("--per-band", help="Take each band alone, in place of the RGB image.")]
+AllBands = Annotated[bool, Option("--all-bands", help="Take all bands together, in place of the RGB image.")]
+
+
+def complexity(
+    store: o.Store,
+    out: o.Out = None,
+    preset: Annotated[
+        str, Option(help="granada (the 2021 paper) or jena (Redies et al.'s program).")
+    ] = "granada",
+    per_band: PerBand = False,
+    all_bands: AllBands = False,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure the complexity of each image."""
+    tabulate(
+        store,
+        lambda ds: mg.complexity(
+            ds if per_band or all_bands else mg.rgb(ds), preset=preset, per_band=per_band
+        ),
+        out,
+        overwrite,
+        workers,
+        scheduler,
+    )
+
+
+def predict(
+    store: o.Store,
+    out: Annotated[str, Argument(metavar="OUT.zarr", help="The store of maps to make.")],
+    model: Annotated[
+        str, Option(help="rare, signature, bms, or your own as package.module:function.")
+    ] = "rare",
+    per_band: PerBand = False,
+    all_bands: AllBands = False,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Predict a saliency map for each image."""
+    from msgaze.analysis.models import named_model, write_predictions
+    from msgaze.cli import running, show
+
+    ds = mg.open_dataset(store)
+    maps = mg.predict(ds if per_band or all_bands else mg.rgb(ds), named_model(model), per_band=per_band)
+    with running.computing(workers, scheduler):
+        write_predictions(maps, ds, out, overwrite=overwrite)
+    show.lines(
+        {
+            "store": out,
+            "model": maps.attrs["model"],
+            "maps": ", ".join(f"{n:,} {dim}" for dim, n in maps.sizes.items()),
+        }
+    )
+
+
+def report(
+    store: o.Store,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    maps: Annotated[
+        list[str] | None, Option(help="A folder or store of maps for the model table; may be repeated.")
+    ] = None,
+    title: Annotated[str | None, Option(help="The page's heading.")] = None,
+    convention: o.Convention = "tuebingen",
+    weights: o.Weights = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Run every analysis that the store supports, and write one HTML page."""
+    from msgaze.analysis.models import named_maps
+    from msgaze.cli import running, show
+
+    ds = mg.open_dataset(store)
+    ds = ds.assign_attrs(weight=weights) if weights else ds
+    with running.computing(workers, scheduler):
+        mg.write_report(
+            ds, out, maps=named_maps(maps or [], ds), title=title, convention=convention, overwrite=overwrite
+        )
+    show.lines(mg.describe(ds, gaze=False) | {"report": str(out)})

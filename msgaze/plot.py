@@ -1,0 +1,14 @@
+"""Plots. Each draws into `ax`, or into a new figure without one, and returns the axis."""
+
+from msgaze.report.charts import band_similarity, complexity_fit, conditions
+from msgaze.report.pictures import band_gallery, overlay, scanpath, surface
+
+__all__ = [
+    "band_gallery",
+    "band_similarity",
+    "complexity_fit",
+    "conditions",
+    "overlay",
+    "scanpath",
+    "surface",
+]

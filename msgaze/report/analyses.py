@@ -1,0 +1,113 @@
+"""Everything that a report computes. Work that shares predictions is computed together, and once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from msgaze import schema
+from msgaze.analysis import combination, granada
+from msgaze.analysis.models import CENTER_BIAS, score_models
+from msgaze.analysis.summary import per_scene_means
+from msgaze.errors import InputError
+from msgaze.imaging.bands import rgb
+from msgaze.imaging.complexity import complexity
+from msgaze.maps.center_bias import center_bias
+from msgaze.metrics.agreement import agreement
+from msgaze.metrics.compare import compare
+from msgaze.models.predict import MODELS, predict
+from msgaze.report.content import Unsupported
+
+CEILING = "other observers"
+LOCATED, MAPPED = ("auc", "sauc", "nss"), ("cc", "sim", "kl")
+MOST_BANDS = 16
+
+
+@dataclass
+class Analyses:
+    ds: xr.Dataset
+    own_maps: Mapping[str, xr.DataArray] = field(default_factory=dict)
+    convention: str = "tuebingen"
+
+    def need(self, *names: str) -> None:
+        lacks = {"cube": "images", "fixation_x": "fixations", "gaze_x": "gaze samples", "heatmap": "gaze"}
+        for name in names:
+            if name not in self.ds:
+                raise Unsupported(f"the store has no {lacks[name]}.")
+
+    @cached_property
+    def colour(self) -> xr.DataArray | None:
+        """The RGB images; None where the wavelengths are unknown."""
+        try:
+            return rgb(self.ds)
+        except InputError:
+            return None
+
+    @property
+    def images(self) -> xr.DataArray:
+        """What models and complexity see."""
+        return self.ds["cube"] if self.colour is None else self.colour
+
+    @cached_property
+    def bands(self) -> xr.DataArray:
+        cube = self.ds["cube"]
+        n = cube.sizes["band"]
+        return (
+            cube if n <= MOST_BANDS else cube.isel(band=np.linspace(0, n - 1, MOST_BANDS).round().astype(int))
+        )
+
+    @cached_property
+    def examples(self) -> xr.Dataset:
+        """Up to four scenes, spread evenly over those with gaze."""
+        places = np.arange(self.ds.sizes["scene"])
+        if "recorded" in self.ds and (seen := self.ds["recorded"].any(["observer", "task"]).values).any():
+            places = places[seen]
+        return self.ds.isel(scene=np.unique(places[np.linspace(0, len(places) - 1, 4).astype(int)]))
+
+    @cached_property
+    def conditions(self) -> xr.Dataset:
+        self.need("fixation_x")
+        if self.ds.sizes["observer"] < 2 and self.ds.sizes["task"] < 2:
+            raise Unsupported("agreement needs two observers or two tasks, and the store has one of each.")
+        return granada.agreement_conditions(self.ds, convention=self.convention).compute()
+
+    @cached_property
+    def ceiling(self) -> xr.Dataset | None:
+        if "fixation_x" not in self.ds or self.ds.sizes["observer"] < 2:
+            return None
+        scores = agreement(self.ds, design="leave-one-out", metrics=LOCATED, convention=self.convention)
+        return (
+            scores.map(per_scene_means)
+            .reset_coords(drop=True)
+            .expand_dims(model=schema.labels([CEILING]))
+            .compute()
+        )
+
+    @cached_property
+    def of_images(self) -> dict[str, Any]:
+        """The results that read the images: complexity, bands against RGB, their combination, and model scores."""
+        ds, lazy, located = self.ds, dict[str, Any](), "fixation_x" in self.ds
+        models = {CENTER_BIAS: center_bias(ds)} if located else {}
+        if "cube" in ds:
+            models |= {name: predict(self.images, name) for name in MODELS}
+            lazy["complexity"] = complexity(self.images)
+            if self.bands.sizes["band"] > 1:
+                per_band = predict(self.bands, "rare", per_band=True)
+                lazy["band_complexity"] = complexity(self.bands, per_band=True)
+                lazy["bands"] = compare(
+                    per_band, models["rare"], metrics=granada.BAND_METRICS, convention=self.convention
+                )
+                if located:
+                    lazy["evidence"] = combination.evidence(per_band, ds)
+        models |= {
+            f"{name} (given)" if name in models else name: maps for name, maps in self.own_maps.items()
+        }
+        if models and "heatmap" in ds:
+            lazy["models"] = score_models(
+                models, ds, metrics=LOCATED * located + MAPPED, convention=self.convention
+            )
+        return dict(zip(lazy, dask.compute(*lazy.values()), strict=True))

@@ -1,0 +1,64 @@
+"""The report: every analysis that a store supports, as one self-contained HTML file."""
+
+import os
+from collections.abc import Callable, Mapping
+
+import jinja2
+import xarray as xr
+
+from msgaze import schema
+from msgaze.errors import InputError, choose
+from msgaze.maps.heatmap import with_heatmap
+from msgaze.metrics.definitions import CONVENTIONS
+from msgaze.report import sections
+from msgaze.report.analyses import Analyses
+from msgaze.report.content import Section, Unsupported
+from msgaze.store.staging import staged
+
+SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
+    "Data": sections.data,
+    "Quality": sections.quality,
+    "Overlays": sections.overlays,
+    "Agreement": sections.agreement,
+    "Complexity": sections.complexity,
+    "Bands": sections.bands,
+    "Band combination": sections.band_combination,
+    "Models": sections.models,
+    "Settings": sections.settings,
+}
+
+
+def write_report(
+    ds: xr.Dataset,
+    path: str | os.PathLike[str],
+    *,
+    maps: Mapping[str, xr.DataArray] | None = None,
+    title: str | None = None,
+    convention: str = "tuebingen",
+    overwrite: bool = False,
+) -> None:
+    """Run the analyses of Martínez-Domingo et al. (2021) on a dataset, and write them as one HTML page.
+
+    `maps` adds the user's own models to the model table. Heat maps and weights follow the dataset's
+    settings. A section that the dataset cannot support says why.
+    """
+    if lost := [dim for dim in schema.LABELLED if dim in ds.coords and dim not in ds.dims]:
+        raise InputError(
+            f"The report needs the dim {lost[0]}. Select with a list, as in sel({lost[0]}=[...])."
+        )
+    study = Analyses(with_heatmap(ds), maps or {}, choose("convention", convention, CONVENTIONS))
+    with staged(path, overwrite) as file:
+        filled = [Section(name) for name in SECTIONS]
+        for section in filled:
+            try:
+                SECTIONS[section.title](section, study)
+            except Unsupported as reason:
+                section.items.append({"kind": "absent", "text": str(reason)})
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader("msgaze.report", "."), autoescape=True, trim_blocks=True
+        )
+        title = title or ds.attrs.get("title", "Gaze study")
+        page = pages.get_template("page.html").render(
+            title=title, simulated=ds.attrs.get("simulated"), sections=filled
+        )
+        file.write_text(page, "utf-8")

@@ -1,0 +1,271 @@
+"""The report's sections, in order. Each fills a `Section` from the analyses, or says why it cannot."""
+
+from importlib.metadata import version
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msgaze import plot, schema
+from msgaze.analysis import combination, stats
+from msgaze.errors import InputError
+from msgaze.gaze.quality import quality as measure_quality
+from msgaze.maps.heatmap import heatmap
+from msgaze.models.predict import predict
+from msgaze.report import style
+from msgaze.report.analyses import MOST_BANDS, Analyses
+from msgaze.report.content import Section, Unsupported, grid, heading, interval, number, p_value
+from msgaze.study.describe import describe, settings_text
+
+
+def aspect(ds: xr.Dataset | xr.DataArray) -> float:
+    table = schema.scenes(ds)
+    return float((table["height"] / table["width"]).max())
+
+
+def _facts(section: Section, caption: str, name: str, facts: dict[str, str]) -> None:
+    table = pd.DataFrame(facts.items(), columns=["topic", "value"])
+    section.table(caption, table, **{name: table})
+
+
+def data(section: Section, study: Analyses) -> None:
+    _facts(section, "What the store holds.", "data", describe(study.ds))
+
+
+def quality(section: Section, study: Analyses) -> None:
+    study.need("gaze_x")
+    trials = measure_quality(study.ds).compute()
+    unit = "deg" if "precision_deg" in trials else "px"
+    shown = {
+        "valid_share": "valid share",
+        "off_image_share": "off-image share",
+        f"precision_{unit}": f"precision ({unit})",
+        "rate_hz": "rate (Hz)",
+    }
+    with section.figure("The number of trials at each level of quality.", 2.1, len(shown)) as axes:
+        for ax, (name, label) in zip(axes, shown.items(), strict=True):
+            values = trials[name].values[trials[name].notnull()]
+            ax.hist(values.round(0 if name == "rate_hz" else 6), 20, color=style.COLOURS[0])
+            ax.set_xlabel(label)
+            style.tidy(ax)
+    table = trials.to_dataframe().dropna(subset="samples").reset_index()
+    groups = table.groupby("person" if "person" in table else "observer", sort=False)
+    medians = groups[list(shown)].median().rename(columns=shown).assign(trials=groups.size())
+    worst = medians.nsmallest(20, "valid share").sort_index() if len(medians) > 20 else medians
+    caption = "Each observer's median over trials" + (
+        ", for the 20 with the fewest valid samples." if len(medians) > 20 else "."
+    )
+    text = worst.map(number).assign(
+        **{"rate (Hz)": worst["rate (Hz)"].map(lambda v: number(v, ".0f")), "trials": worst["trials"]}
+    )
+    section.table(caption, text.reset_index(), quality=medians.reset_index(), quality_per_trial=trials)
+
+
+def overlays(section: Section, study: Analyses) -> None:
+    study.need("heatmap")
+    ds = study.examples.isel(task=slice(3))
+    located, n, tasks = "fixation_x" in ds, ds.sizes["scene"], ds.sizes["task"]
+    ds = (ds.drop_vars("heatmap") if located else ds).compute()
+    pooled = heatmap(ds, pool="observer") if located else ds["heatmap"].sum("observer", min_count=1)
+    rows = tasks + located
+    caption = "Heat maps of all observers together" + (
+        ", and below them one observer's scanpath." if located else "."
+    )
+    with section.figure(caption, rows * (2.4 * aspect(ds) + 0.3), 4, rows, photo=True) as axes:
+        for ax in axes:
+            ax.set_axis_off()
+        for i in range(n):
+            scene = ds.isel(scene=i)
+            name = style.text(scene["scene"].item())
+            for j, task in enumerate(ds["task"].values):
+                plot.overlay(scene, pooled.isel(scene=i, task=j), ax=axes[4 * j + i]).set_title(
+                    f"{name}, {style.text(task)}"
+                )
+            if located:
+                trial = scene.isel(scene["fixation_x"].count("fixation").argmax(["observer", "task"]))
+                who = trial["person" if "person" in trial.coords else "observer"].item()
+                plot.scanpath(trial, ax=axes[4 * tasks + i]).set_title(
+                    f"observer {style.text(who)}, {style.text(trial['task'].item())}"
+                )
+    if located:
+        first = ds.isel(scene=0)
+        filtered, raw = (heatmap(first, sigma_px=sigma, pool=("observer", "task")) for sigma in (None, 0))
+        peak = np.unravel_index(np.argmax(np.nan_to_num(filtered.values)), filtered.shape)
+        caption = f"The densest 150 px of {first['scene'].item()}, before and after filtering."
+        with section.figure(caption, 3.4, 2, photo=True, projection="3d") as axes:
+            for ax, heat, name in zip(axes, (raw, filtered), ("raw", "filtered"), strict=True):
+                plot.surface(heat, around=(int(peak[1]), int(peak[0])), ax=ax).set_title(name)
+
+
+def agreement(section: Section, study: Analyses) -> None:
+    scores = study.conditions
+    section.say(
+        "How well one heat map predicts other fixations on the same scene; higher is closer agreement. A task's "
+        "own name stands for all pairs of observers within it."
+        + (
+            " Between tasks, the pooled maps are compared, and each observer with themselves."
+            if study.ds.sizes["task"] > 1
+            else ""
+        )
+    )
+    with section.figure("Means with 95% intervals, over the scenes in grey.", 2.9, len(scores)) as axes:
+        for ax, values in zip(axes, scores.values(), strict=True):
+            plot.conditions(values, ax=ax)
+    section.means("Mean agreement.", "agreement", scores)
+
+
+def complexity(section: Section, study: Analyses) -> None:
+    study.need("cube")
+    measures = study.of_images["complexity"]
+    section.say(f"Five measures of each scene's {'bands together' if study.colour is None else 'RGB image'}.")
+    table = measures.reset_coords(drop=True).to_dataframe().agg(["mean", "std", "min", "max"]).T
+    shown = table.map(lambda value: number(value, ".4g")).assign(
+        scenes=[int(m.count()) for m in measures.values()]
+    )
+    section.table(
+        "Complexity over scenes.",
+        shown.reset_index(names="measure"),
+        complexity=table.reset_index(names="measure"),
+        complexity_per_scene=measures,
+    )
+    scores = study.conditions
+    fits = stats.fit_lines(scores, measures)
+    if fits["r2"].isnull().all():
+        raise Unsupported("a fit of agreement against complexity needs three scenes that differ.")
+    first = scores.isel(condition=0)
+    with section.figure(
+        f"Agreement ({first['condition'].item()}) against complexity; a point is a scene.", 2.4, len(scores)
+    ) as axes:
+        for ax, values in zip(axes, first.values(), strict=True):
+            plot.complexity_fit(values, measures["complexity"], ax=ax)
+    r2, n = stats.r2_table(fits), int(fits["n"].max())
+    shown = grid(r2, lambda row: f"{number(row['mean'], '.4f')}\nsd {number(row['sd'], '.4f')}")
+    section.table(
+        "r² of agreement against complexity: the mean over the five measures.", shown, r2=r2, fits=fits
+    )
+    section.say(
+        f"The largest mean r² is {float(r2['mean'].max()):.3f}. Without any relation, {n:,} scenes would give "
+        f"{1 / (n - 1):.3f} on average. Martínez-Domingo et al. (2021) found all means below 0.04."
+    )
+
+
+def bands(section: Section, study: Analyses) -> None:
+    study.need("cube")
+    if (n := study.bands.sizes["band"]) < 2:
+        raise Unsupported("the images have a single band.")
+    whole = "all bands together" if study.colour is None else "the RGB image"
+    some = (
+        f" {MOST_BANDS} evenly spaced bands of the {study.ds.sizes['band']} are used."
+        if n < study.ds.sizes["band"]
+        else ""
+    )
+    section.say(
+        f"The RARE2012-style model predicts from each band alone, and each map is compared with that of {whole}.{some}"
+    )
+    scene = study.bands.sel(scene=study.examples["scene"].values[:1]).compute()
+    columns = min(n, 8)
+    height = -(-n // columns) * (10 / columns * aspect(scene) + 0.3)
+    with section.figure(
+        f"The bands of {scene['scene'].item()}, and the map from each.", 2 * height, 1, 2, photo=True
+    ) as axes:
+        plot.band_gallery(scene, columns=columns, ax=axes[0])
+        plot.band_gallery(predict(scene, "rare", per_band=True), heat=True, columns=columns, ax=axes[1])
+    scores = study.of_images["bands"]
+    with section.figure(
+        f"Each band's map against that of {whole}: mean and standard deviation over scenes.", 2.5, len(scores)
+    ) as axes:
+        for ax, values in zip(axes, scores.values(), strict=True):
+            plot.band_similarity(values, ax=ax)
+    section.means(
+        "Each band's likeness, and its complexity.",
+        "bands",
+        scores.assign(complexity=study.of_images["band_complexity"]["complexity"]),
+    )
+    tests = stats.anova(scores)
+    frame = tests.to_dataframe()
+    shown = {
+        "metric": frame.index.map(heading),
+        "one-way F": frame["f"].map(number),
+        "p": frame["p"].map(p_value),
+    }
+    shown |= {
+        "repeated-measures F": frame["f_repeated"].map(number),
+        "corrected p": frame["p_repeated"].map(p_value),
+        "scenes": frame["n"],
+    }
+    caption = (
+        "Do the bands differ? The same scenes recur in each band, so rely on the repeated-measures test."
+    )
+    section.table(caption, pd.DataFrame(shown), anova=tests)
+
+
+def band_combination(section: Section, study: Analyses) -> None:
+    study.need("cube", "fixation_x")
+    if "evidence" not in study.of_images:
+        raise Unsupported("the images have a single band.")
+    try:
+        fit = combination.fit_combination(study.of_images["evidence"])
+    except InputError:
+        raise Unsupported("it needs four scenes with fixations and images that are not flat.") from None
+    section.say(
+        "The per-band maps and the centre bias are mixed with the shares that fit the fixations best. "
+        "Each scene is scored with shares fitted to other scenes."
+    )
+    shares = fit[["share"]]
+    section.table(
+        "The shares, fitted to all scenes.",
+        grid(shares, lambda row: number(row["share"], ".2f"), "component"),
+        shares=shares,
+    )
+    section.means("Held-out bits per fixation over the centre bias.", "combination", fit[["ig"]])
+    if "visible" not in fit["subset"]:
+        raise Unsupported("what the near infrared adds needs known wavelengths on both sides of 700 nm.")
+    gain, low, high = (float(fit[name].sel(subset="visible")) for name in ("gain", "gain_low", "gain_high"))
+    verdict = "a gain" if low > 0 else "no clear gain"
+    section.say(
+        f"The near infrared adds {number(gain)} bits per fixation "
+        f"(95% interval {number(low)} to {number(high)}): {verdict} for this model."
+    )
+
+
+def models(section: Section, study: Analyses) -> None:
+    study.need("heatmap")
+    if "models" not in study.of_images:
+        raise Unsupported("the store has neither images nor fixations, and no maps were given.")
+    scores = study.of_images["models"]
+    if study.ceiling is not None:
+        order = [*scores["model"].values, *study.ceiling["model"].values]
+        scores = xr.merge([scores, study.ceiling], join="outer", compat="no_conflicts").sel(model=order)
+        section.say(
+            "The centre bias is the floor, as it ignores the image. The ceiling is each observer predicted by all the "
+            "others; it has no CC, SIM or KL, which would compare a different ground truth. Lower is better for KL."
+        )
+    section.means(
+        "Models against the fixations of all observers.", "models", scores.transpose("task", "model", ...)
+    )
+    if "nss" in scores and scores.sizes["model"] > 1:
+        differences = (
+            stats.paired(scores[["nss"]])
+            .isel(versus=0, metric=0, model=slice(1, None))
+            .transpose(..., "model")
+        )
+        shown = grid(differences, lambda row: interval(row["mean"], row["low"], row["high"]), "model")
+        section.table("NSS less that of the centre bias, scene by scene.", shown, paired_nss=differences)
+
+
+def settings(section: Section, study: Analyses) -> None:
+    facts = {"msgaze": version("msgaze"), "convention": study.convention}
+    facts |= {
+        name: text
+        for name, text in describe(study.ds, gaze=False).items()
+        if name in ("heat maps", "detection")
+    }
+    if "cube" in study.ds and study.colour is not None and "source_bands" in study.colour.attrs:
+        facts["RGB"] = "bands " + ", ".join(study.colour.attrs["source_bands"])
+    for name, label in (("complexity", "complexity"), ("bands", "map against map")):
+        if name in study.of_images:
+            facts[label] = settings_text(study.of_images[name].attrs)
+    if "conditions" in vars(study):
+        facts["agreement"] = settings_text(study.conditions.attrs)
+    facts["intervals"] = "95%, percentile bootstrap over scenes, 2,000 resamples, seed 0"
+    _facts(section, "What the numbers above depend on.", "settings", facts)
