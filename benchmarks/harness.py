@@ -57,10 +57,10 @@ def _time(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
-def timed(function, repeats=3):
-    """The best wall time of `repeats` calls on one thread, and the result."""
+def timed(function, repeats=3, scheduler="synchronous"):
+    """The best wall time of `repeats` calls, on one thread by default, and the result."""
     best = np.inf
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler=scheduler):
         for _ in range(repeats):
             start = time.perf_counter()
             result = function()

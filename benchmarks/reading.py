@@ -73,6 +73,7 @@ def _export(options):
                 file.write(header + "\n")
                 for observer in range(-(-(10**9) // len(body))):
                     file.write(body.replace("@", f"P{observer}"))
+            shutil.rmtree(lab / "captures")
             lab.rename(folder)
     return folder
 
@@ -80,7 +81,7 @@ def _export(options):
 def _ingest(recipe, store):
     mg.ingest(store, recipe=recipe, overwrite=True)  # Imports and compiles.
     shutil.rmtree(store)
-    return timed(lambda: mg.ingest(store, recipe=recipe), 1)[0]
+    return timed(lambda: mg.ingest(store, recipe=recipe), 1, "threads")[0]
 
 
 def _pandas(path):
@@ -91,11 +92,14 @@ def _pandas(path):
 @workload
 def ingest(options):
     folder, store = _export(options), options.work / "ingested.zarr"
+    (folder / "recipe.toml").write_text(
+        '[scenes]\nheight = 48\nwidth = 64\n[[gaze]]\npath = "simulated-free.tsv"\n'
+    )
     seconds, peak = isolated(_ingest, folder / "recipe.toml", store)
     (theirs, samples), their_peak = isolated(_pandas, folder / "simulated-free.tsv")
     agree("samples", int(mg.open_dataset(store).gaze_t.count()), samples, 0)
     shutil.rmtree(store)
-    note = f"{peak:.2f} GB; pandas {their_peak:.1f} GB"
+    note = f"two cores; {peak:.2f} GB; pandas {their_peak:.1f} GB"
     yield Row(
         "ingest, simulated 1 GB Tobii export", seconds, theirs, "run", must=1, note=note, holds=peak < 1.5
     )

@@ -9,8 +9,14 @@ from .analysis.stats import fit_lines as fit_lines
 from .analysis.stats import paired as paired
 from .analysis.stats import r2_table as r2_table
 from .analysis.summary import summarize as summarize
+from .analysis.temporal import consistency as consistency
+from .analysis.temporal import contrast as contrast
+from .analysis.temporal import fit_decay as fit_decay
+from .analysis.temporal import largest_differences as largest_differences
+from .analysis.temporal import volume as volume
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
+from .gaze.areas import aoi as aoi
 from .gaze.detect import detect_fixations as detect_fixations
 from .gaze.quality import exclude as exclude
 from .gaze.quality import quality as quality
@@ -27,6 +33,7 @@ from .metrics.agreement import agreement as agreement
 from .metrics.compare import compare as compare
 from .metrics.score import score as score
 from .models.predict import predict as predict
+from .readers.areas import read_areas as read_areas
 from .readers.cubes import read_cube as read_cube
 from .readers.fixations import read_fixations as read_fixations
 from .readers.gaze import from_gaze as from_gaze

@@ -1,15 +1,18 @@
-"""Two operations on Dask graphs that `blocks` needs, and that Dask does wrongly or slowly."""
+"""Operations on Dask graphs that `blocks` needs, and that Dask lacks or does slowly."""
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
 from dask.base import tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
+
+FOLD = "fold"
 
 
 def recomputed(array: da.Array) -> da.Array:
@@ -50,3 +53,15 @@ def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
 def _rows(start: int, count: int, *parts: np.ndarray) -> np.ndarray:
     head = parts[0][start : start + count]
     return np.concatenate([head, *(part[:count] for part in parts[1:])])[:count] if parts[1:] else head
+
+
+def with_folds_done(arrays: list[da.Array]) -> list[da.Array]:
+    """The arrays with every `fold` that they depend on already computed."""
+    graph = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
+    meta = np.empty((), object)
+    folds = [
+        da.Array(graph, name, (), meta=meta) for name in graph.layers if name.startswith(f"{FOLD}-aggregate")
+    ]
+    done = {fold.name: dict(fold.__dask_graph__()) for fold in dask.persist(*folds)}
+    graph = HighLevelGraph(dict(graph.layers) | done, graph.dependencies | {name: set() for name in done})
+    return [da.Array(graph.cull_layers([a.name]), a.name, a.chunks, meta=a._meta) for a in arrays]

@@ -126,9 +126,35 @@ def fold(objects: xr.DataArray, merge: Callable[[list[Any]], Any]) -> xr.DataArr
         return xr.DataArray(step(objects.values, keepdims=False))
     meta = np.empty((), object)
     merged = da.reduction(
-        _graphs.recomputed(objects.data), step, step, dtype=object, split_every=8, meta=meta, name="fold"
+        _graphs.recomputed(objects.data),
+        step,
+        step,
+        dtype=object,
+        split_every=8,
+        meta=meta,
+        name=_graphs.FOLD,
     )
     return xr.DataArray(merged)
+
+
+def settled(*results: xr.Dataset) -> list[xr.Dataset]:
+    """The same lazy results, with their passes over the whole collection done. This computes those.
+
+    Results that share predictions are best computed together, but Dask would then make the predictions for
+    one result while another still waits for a `fold`, and hold them all.
+    """
+    lazy = [
+        (i, name)
+        for i, result in enumerate(results)
+        for name, array in result.items()
+        if array.chunks is not None
+    ]
+    copies = [result.copy() for result in results]
+    for (i, name), data in zip(
+        lazy, _graphs.with_folds_done([results[i][name].data for i, name in lazy]), strict=True
+    ):
+        copies[i][name].data = data
+    return copies
 
 
 def _merged(

@@ -2,13 +2,17 @@
 
 from msgaze.report.charts import band_similarity, complexity_fit, conditions
 from msgaze.report.pictures import band_gallery, overlay, scanpath, surface
+from msgaze.report.time_plots import consistency_curve, contrast_histogram, strip
 
 __all__ = [
     "band_gallery",
     "band_similarity",
     "complexity_fit",
     "conditions",
+    "consistency_curve",
+    "contrast_histogram",
     "overlay",
     "scanpath",
+    "strip",
     "surface",
 ]

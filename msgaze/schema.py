@@ -74,7 +74,13 @@ GAZE_FIXATION = Variable(
 )
 FIXATION_X = Variable("fixation_x", _FIXATION, "position from the left edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_Y = Variable("fixation_y", _FIXATION, "position from the top edge", "px", remedy=_NO_FIXATIONS)
-FIXATION_ONSET = Variable("fixation_onset", _FIXATION, "start from the image's onset", "ms")
+FIXATION_ONSET = Variable(
+    "fixation_onset",
+    _FIXATION,
+    "onsets of the fixations",
+    "ms",
+    remedy="Go by index instead, or ask for estimate_onsets=True to work them out from the durations.",
+)
 FIXATION_DURATION = Variable(
     "fixation_duration",
     _FIXATION,

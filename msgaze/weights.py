@@ -1,31 +1,54 @@
 """Weights: arrays over `fixation`, combined by multiplying.
 
-Heat maps and every metric take them as `weights=`. Any further dim that they carry becomes a dim of the
-result. Where text is needed, as on the command line or as a study's `weight` setting, they are written
-as they are called, without the dataset: ``"duration"``. ``"none"`` weighs every fixation 1.
+Heat maps and every metric take them as `weights=`. A list of parameter values becomes a dim of the weights,
+and so of the result. Where text is needed, as on the command line or as a study's `weight` setting, they are
+written as they are called, without the dataset: ``"duration * order_decay(p=25)"``.
+
+Examples
+--------
+>>> import msgaze as mg
+>>> ds = mg.simulate.study(scenes=2)
+>>> mg.weights.order_decay(ds, p=40)[0, 0, 0, :4].values.round(4)
+array([1.    , 0.6676, 0.4457, 0.2976])
 """
 
 import ast
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import mul
+from typing import TypeVar
 
+import numpy as np
 import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError, choose
+from msgaze.maps.blur import Numbers, as_dimension
 
 Weights = xr.DataArray | str | float | None
+Kind = TypeVar("Kind", bound=Callable[..., xr.DataArray])
 _KINDS: dict[str, Callable[..., xr.DataArray]] = {}
+_SACCADE_MS = 40.0
 
 
-def _kind(function: Callable[..., xr.DataArray]) -> Callable[..., xr.DataArray]:
+def _kind(function: Kind) -> Kind:
+    """Make a weighting known by its name."""
     _KINDS[function.__name__] = function
     return function
 
 
-def _named(weights: xr.DataArray, name: str) -> xr.DataArray:
-    return weights.drop_attrs(deep=False).rename(name)
+def _named(weights: xr.DataArray, name: str, **parameters: object) -> xr.DataArray:
+    told = ", ".join(f"{key}={np.asarray(value).tolist()}" for key, value in parameters.items())
+    first = [dim for dim in schema.FIXATION_X.dims if dim in weights.dims]
+    return weights.transpose(*first, ...).drop_attrs(deep=False).rename(f"{name}({told})" if told else name)
+
+
+@_kind
+def none(ds: xr.Dataset) -> xr.DataArray:
+    """Every fixation weighs 1."""
+    return _named(schema.FIXATION_X.of(ds) * 0 + 1, "none")
 
 
 @_kind
@@ -35,12 +58,100 @@ def duration(ds: xr.Dataset) -> xr.DataArray:
 
 
 @_kind
+def order_decay(ds: xr.Dataset, p: Numbers = 40) -> xr.DataArray:
+    """Fixation k, from 0, weighs exp(-p k / 99). Coll Pol (2018) takes p = 40 for SALICON and 25 for iSUN."""
+    return _named(np.e ** (-as_dimension("p", p) * order(ds) / 99), "order_decay", p=p)
+
+
+@_kind
+def time_decay(
+    ds: xr.Dataset, half_life_ms: Numbers = 1000, *, estimate_onsets: bool = False
+) -> xr.DataArray:
+    """A fixation's weight halves with every `half_life_ms` from the image's onset to its own."""
+    half_life = as_dimension("half_life_ms", half_life_ms)
+    if not half_life.all():
+        raise InputError("half_life_ms must be above 0.")
+    return _named(0.5 ** (onsets(ds, estimate_onsets) / half_life), "time_decay", half_life_ms=half_life_ms)
+
+
+@_kind
+def drop_first(ds: xr.Dataset, n: Numbers = 1) -> xr.DataArray:
+    """The first `n` fixations of each trial weigh 0, and the others 1."""
+    return _named(none(ds) * (order(ds) >= as_dimension("n", n)), "drop_first", n=n)
+
+
+@_kind
+def window(
+    ds: xr.Dataset,
+    edges_ms: Sequence[float] | None = None,
+    *,
+    edges_index: Sequence[float] | None = None,
+    estimate_onsets: bool = False,
+) -> xr.DataArray:
+    """Each fixation's share in each window between the edges, along the dim `window`.
+
+    A window includes its start. In time, a fixation that straddles an edge is shared by overlap, so that
+    windows which cover a trial sum to 1; one without a duration counts where it begins.
+    """
+    if (edges_ms is None) == (edges_index is None):
+        raise InputError("Give either edges_ms or edges_index.")
+    unit, given = ("ms", edges_ms) if edges_index is None else ("index", edges_index)
+    edges = np.asarray(given, float)
+    if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
+        raise InputError(f"edges_{unit} must be two or more rising numbers, not {given!r}.")
+    start, stop = (xr.DataArray(part, dims="window") for part in (edges[:-1], edges[1:]))
+    begin = order(ds) if unit == "index" else onsets(ds, estimate_onsets)
+    share = begin * 0 + ((begin >= start) & (begin < stop))
+    if unit == "ms" and "fixation_duration" in ds:
+        length = ds["fixation_duration"].where(ds["fixation_duration"] > 0)
+        share = (((stop - begin) / length).clip(0, 1) - ((start - begin) / length).clip(0, 1)).fillna(share)
+    share = share.assign_coords(
+        window=schema.labels([f"{a:g} to {b:g}" for a, b in pairwise(edges)]),
+        window_start=start.assign_attrs(units=unit),
+        window_stop=stop.assign_attrs(units=unit),
+    )
+    return _named(share, "window", **{f"edges_{unit}": given})
+
+
+@_kind
 def per_observer(ds: xr.Dataset, weights: Weights = "none") -> xr.DataArray:
     """Rescale `weights` so that each trial's fixations on the image weigh 1 together."""
-    given, _ = resolve(ds, weights)
+    given, name = resolve(ds, weights)
     kept = xr.where(on_image(ds), 1.0 if given is None else given, 0.0)
     total = abs(kept).sum("fixation", skipna=False)
-    return _named(kept / total.where(total != 0, 1), "per_observer")
+    return _named(kept / total.where(total != 0, 1), f"per_observer({name})")
+
+
+@_kind
+def consensus(ds: xr.Dataset, *, sigma_px: Numbers | None = None) -> xr.DataArray:
+    """Each fixation's probability of following the other observers rather than the centre bias.
+
+    The share of such fixations is fitted by EM to each scene and task, and is the mean of these weights over
+    its fixations on the image. The method is msgaze's; docs/time.md has it.
+    """
+    from msgaze.maps.consensus import posterior  # It draws maps, which in turn take weights.
+
+    return _named(posterior(ds, sigma_px), "consensus")
+
+
+def order(ds: xr.Dataset) -> xr.DataArray:
+    """Each fixation's place in its trial, from 0. Fixations off the image count."""
+    if ds.attrs.get("fixation_order") == "unknown":
+        raise InputError(
+            "The order of these fixations is unknown, as their files do not keep it, so they cannot be weighted "
+            "by order or time. Ingest the gaze samples or an ordered table, or use consensus."
+        )
+    return none(ds) * xr.DataArray(np.arange(ds.sizes["fixation"]), dims="fixation")
+
+
+def onsets(ds: xr.Dataset, estimate: bool = False) -> xr.DataArray:
+    """The fixations' onsets. With `estimate`, missing ones are the durations before, plus 40 ms a saccade."""
+    place = order(ds)
+    if not estimate:
+        return schema.FIXATION_ONSET.of(ds)
+    lengths = schema.FIXATION_DURATION.of(ds)
+    estimated = lengths.cumsum("fixation") - lengths + _SACCADE_MS * place
+    return ds["fixation_onset"].fillna(estimated) if "fixation_onset" in ds else estimated
 
 
 def on_image(ds: xr.Dataset) -> xr.DataArray:
@@ -65,12 +176,17 @@ def resolve(ds: xr.Dataset, weights: Weights) -> tuple[xr.DataArray | None, str]
     return weights, str(weights.name or "custom")
 
 
+def without_duration(ds: xr.Dataset) -> str:
+    """The study's weights, less any weighting by duration."""
+    return re.sub(r"\bduration\b", "none", ds.attrs.get("weight", "none"))
+
+
 def _parse(ds: xr.Dataset, text: str) -> xr.DataArray:
     def factors(node: ast.expr) -> list[xr.DataArray]:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
             return factors(node.left) + factors(node.right)
         call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
-        kind = _KINDS[choose("weight", ast.unparse(call.func), ["none", *_KINDS])]
+        kind = _KINDS[choose("weight", ast.unparse(call.func), _KINDS)]
         return [kind(ds, *map(value, call.args), **{str(k.arg): value(k.value) for k in call.keywords})]
 
     def value(node: ast.expr) -> object:
@@ -83,5 +199,5 @@ def _parse(ds: xr.Dataset, text: str) -> xr.DataArray:
         raise
     except (SyntaxError, TypeError, ValueError, KeyError, RecursionError) as error:
         raise InputError(
-            f"Cannot read the weights {text!r} ({error}). Write them like 'per_observer(duration)'."
+            f"Cannot read the weights {text!r} ({error}). Write them like 'duration * order_decay(p=25)'."
         ) from None

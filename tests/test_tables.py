@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import msgaze as mg
-from msgaze.readers import tables
+from msgaze.readers import delimited
 
 CLEAN = "scene,observer,x,y,duration\n007,Zoë,10.5,20.25,200\n007,NA,1030.5,40,1250\nb,Zoë,-3,0.125,90\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -89,7 +89,7 @@ def test_doubt_is_an_error_with_the_row(tmp_path, content, message):
 
 
 def test_row_numbers_survive_batches_and_uneven_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
     rng = np.random.default_rng(0)
     rows = [
         rng.choice(["", f"a,o{n % 7},{n},1", f"a,o,{n},1,5,", f"a,o,{n},1,5"], p=[0.1, 0.1, 0.1, 0.7])

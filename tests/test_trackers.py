@@ -8,7 +8,7 @@ import pytest
 from scipy.io import loadmat
 
 import msgaze as mg
-from msgaze.readers import tables
+from msgaze.readers import delimited
 
 NAN = np.nan
 SCREEN = mg.Screen(width_px=1920, height_px=1080)
@@ -106,7 +106,7 @@ def test_other_tables(tmp_path, text, options):
 
 
 def test_a_second_viewing_is_a_second_trial_and_rows_may_interleave(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "_BLOCK_BYTES", 128)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 128)
     rows = [
         f"{who}|{scene}|{100 * i + j}|{i}|5"
         for i, scene in enumerate("aba")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from msgaze.cli import images, scores, studies
+from msgaze.cli import images, scores, studies, temporal
 from msgaze.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 for command in (
     *(studies.demo, studies.ingest, studies.info, studies.export),
     *(scores.score, scores.agreement, images.complexity, images.predict, images.report),
+    *(temporal.consistency, temporal.contrast, temporal.aoi),
 ):
     app.command()(command)
 

@@ -27,7 +27,8 @@ SigmaPx = Annotated[
 ]
 SigmaDeg = Annotated[str | None, Option(metavar="N[,N]", help="The same in degrees.")]
 Weights = Annotated[
-    str | None, Option(help="How fixations weigh, such as none or duration. Default: the study's.")
+    str | None,
+    Option(help="How fixations weigh, such as none, duration or 'order_decay(p=40)'. Default: the study's."),
 ]
 Baseline = Annotated[
     str, Option(help="What ig is measured over: uniform, center-bias, or a folder or store of maps.")
@@ -36,6 +37,13 @@ Baseline = Annotated[
 
 def names(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def size(text: str) -> tuple[int, int]:
+    height, _, width = text.lower().partition("x")
+    if not (height.isdecimal() and width.isdecimal()):
+        raise InputError(f"{text!r} is not a size. Write height x width, like 240x320.")
+    return int(height), int(width)
 
 
 def numbers(text: str | None) -> Any:

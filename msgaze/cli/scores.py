@@ -20,8 +20,9 @@ def tabulate(
     overwrite: bool,
     workers: int | None,
     scheduler: str | None,
-) -> None:
+) -> "xr.Dataset":
     """Compute results from a store, write them, and print their means. The output is checked first."""
+    from msgaze import blocks
     from msgaze.cli import running, show
     from msgaze.store.staging import refuse_existing
     from msgaze.study.export import check_table_path
@@ -32,10 +33,11 @@ def tabulate(
     ds = mg.open_dataset(store)
     lazy = results(ds)
     with running.computing(workers, scheduler):
-        computed = lazy.compute()
+        computed = blocks.settled(lazy)[0].compute()
     if out is not None:
         mg.write_table(computed, out, overwrite=overwrite)
     show.means(computed, ds)
+    return computed
 
 
 def score(

@@ -36,5 +36,10 @@ def means(results: xr.Dataset, study: xr.Dataset) -> None:
         print(f"... and {len(table) - _MOST_ROWS:,} more rows; --out writes all results.")
 
 
+def table(heading: str, results: xr.Dataset) -> None:
+    rows = to_table(results).map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else _printable(cell))
+    print(f"\n{heading}\n{rows.head(_MOST_ROWS).to_string(index=False)}")
+
+
 def _printable(value: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

@@ -77,6 +77,12 @@ def export(
     per_observer: Annotated[
         bool, Option("--per-observer", help="A folder of maps for each observer.")
     ] = False,
+    size: Annotated[
+        str | None, Option(metavar="HxW", help="Scale every map to this size, as a network's target.")
+    ] = None,
+    normalize: Annotated[
+        str | None, Option(help="Scale each map to a max or sum of 1; minmax or zscore.")
+    ] = None,
     weights: o.Weights = None,
     sigma_px: o.SigmaPx = None,
     sigma_deg: o.SigmaDeg = None,
@@ -93,6 +99,8 @@ def export(
         weights=weights,
         pool=None if per_observer else "observer",
     )
+    maps = mg.resize(maps, o.size(size)) if size else maps
+    maps = mg.normalize(maps, normalize) if normalize else maps
     with running.computing(workers, scheduler):
         n = mg.export_maps(maps, folder, format=format)
     print(f"Wrote {n:,} maps to {folder}")

@@ -10,13 +10,13 @@ from msgaze import blocks
 from msgaze.errors import InputError, choose
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.others import Trial, others_maps
 from msgaze.metrics import scoring
 from msgaze.metrics.engine import Options, Truths
 from msgaze.metrics.surface import Surface
 from msgaze.weights import Weights
 
 DESIGNS = ("pairs", "leave-one-out")
-Trial = tuple[np.ndarray, np.ndarray]  # Pixels and their weights.
 
 
 def agreement(
@@ -130,31 +130,3 @@ def _each_map(
         if len(pixels):
             plane.fill(0)
             yield who, pt.draw(plane, pixels, weights / weights.max(), gaussian)
-
-
-def others_maps(
-    scene: blocks.Scene, trials: list[Trial], gaussian: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """For each trial with fixations, the map of all the others. A plane is valid until the next is asked for."""
-    # Subtracting one trial from the total would leave rounding noise where the map should be exactly
-    # zero, and break its ties. Halving the group instead draws each trial log2(n) times, by adding only.
-    present = [who for who, (pixels, _) in enumerate(trials) if len(pixels)]
-    if len(present) < 2:
-        return
-    top = max(trials[who][1].max() for who in present)
-
-    def add(plane: np.ndarray, group: list[int]) -> np.ndarray:
-        pixels, weights = (
-            np.concatenate(parts) for parts in zip(*(trials[who] for who in group), strict=True)
-        )
-        return pt.draw(plane, pixels, weights / top, gaussian)
-
-    def without(group: list[int], rest: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        if len(group) == 1:
-            yield group[0], rest
-            return
-        first, second = group[: len(group) // 2], group[len(group) // 2 :]
-        yield from without(first, add(rest.copy(), second))
-        yield from without(second, add(rest, first))
-
-    yield from without(present, np.zeros(scene.shape, np.float32))

@@ -12,8 +12,8 @@ import pandas as pd
 from msgaze import schema
 from msgaze.errors import InputError, need, reading
 from msgaze.readers import recording as rec
+from msgaze.readers.delimited import open_bytes
 from msgaze.readers.exports import GazeOptions
-from msgaze.readers.tables import open_bytes
 
 _IMAGE = re.compile(r"!V IMGLOAD \w+ (.+?\.\w{3,4})(?:\s|$)")
 

@@ -4,18 +4,17 @@ A format is recognised by its column names. The first row that has them is the h
 the separator, so titles and preambles need no counting.
 """
 
-import csv
 import os
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import charset_normalizer
-import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,12 +23,11 @@ import pyarrow.csv
 
 from msgaze.errors import InputError, need, reading, some
 from msgaze.readers.cells import NumberReader
+from msgaze.readers.delimited import HEAD_ROWS, Batch, Rows, open_bytes, split
 
 Found = TypeVar("Found")
-Batch = tuple[np.ndarray, dict[int, pa.Array]]  # Row numbers, and the cells of each chosen column.
 _HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 200
-_BLOCK_BYTES = 8 << 20
+_BLOCKS_AT_ONCE = 24
 _SEPARATORS = "\t;,|"
 _SHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 
@@ -96,7 +94,7 @@ class Table(Generic[Found]):
         """The chosen columns as floats and categories, indexed by row number. Empty rows are left out."""
         parser, rows = NumberReader(self.path, self._decimal), 0
         with reading(self.path, "a table"):
-            for lines, cells in self._source.batches(sorted({*numbers.values(), *texts.values()})):
+            for lines, cells in _ahead(self._source.batches(sorted({*numbers.values(), *texts.values()}))):
                 columns: dict[str, Any] = {
                     name: parser.read(cells[i], self.names[i], lines) for name, i in numbers.items()
                 }
@@ -130,7 +128,7 @@ class Table(Generic[Found]):
         book = need("python_calamine", "excel").CalamineWorkbook.from_path(self.path)
         for sheet in book.sheet_names:
             rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
-            for top, header in enumerate(rows[:_HEAD_ROWS], 1):
+            for top, header in enumerate(rows[:HEAD_ROWS], 1):
 
                 def batches(chosen: list[int], body: list[Any] = rows, top: int = top) -> Iterator[Batch]:
                     cells = {
@@ -151,13 +149,27 @@ class Table(Generic[Found]):
                 head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
             ).best()
             encoding = guess.encoding if guess else "utf_8"
-        lines = re.split(r"\r\n|\r|\n", head.decode(encoding).lstrip("\ufeff"), maxsplit=2 * _HEAD_ROWS)
-        for top, line in enumerate(lines[:_HEAD_ROWS], 1):
+        lines = re.split(r"\r\n|\r|\n", head.decode(encoding).lstrip("\ufeff"), maxsplit=2 * HEAD_ROWS)
+        for top, line in enumerate(lines[:HEAD_ROWS], 1):
             for separator in [s for s in _SEPARATORS if s in line] or [" "] * bool(line.strip()):
-                names = [name.strip() for name in _split(line, separator)]
-                body = _Text(self.path, encoding, separator, top, len(names), lines[top : top + _HEAD_ROWS])
+                names = [name.strip() for name in split(line, separator)]
+                body = Rows(self.path, encoding, separator, top, len(names), lines[top : top + HEAD_ROWS])
                 yield _Source(names, body.batches)
-            self.preamble.append(_split(line, "\t"))
+            self.preamble.append(split(line, "\t"))
+
+
+def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Join batches to spread pandas' overhead, and parse the next ones while the caller works on these."""
+
+    def several() -> list[Batch]:
+        return list(islice(batches, _BLOCKS_AT_ONCE))
+
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(several)
+        while parts := coming.result():
+            coming = pool.submit(several)
+            cells = {i: pa.concat_arrays([part[1][i] for part in parts]) for i in parts[0][1]}
+            yield np.concatenate([part[0] for part in parts]), cells
 
 
 def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -168,14 +180,6 @@ def concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         ).unique()
         frames = [frame.assign(**{name: frame[name].cat.set_categories(known)}) for frame in frames]
     return pd.concat(frames)
-
-
-def open_bytes(path: Path) -> Any:
-    return fsspec.filesystem("file").open(str(path), compression="infer")
-
-
-def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=separator != " "), [])
 
 
 def _cell_text(cell: object) -> str:
@@ -189,103 +193,3 @@ def _categories(cells: pa.Array) -> pd.Categorical:
     texts = [text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text for text in texts]
     codes, distinct = pd.factorize(np.array([text or None for text in texts], object))
     return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], pd.Index(distinct, dtype=object))
-
-
-@dataclass(frozen=True)
-class _Text:
-    """The rows of delimited text below a header."""
-
-    path: Path
-    encoding: str
-    separator: str
-    top: int
-    n_names: int
-    sample: list[str]
-
-    def batches(self, chosen: list[int]) -> Iterator[Batch]:
-        # Arrow wants one number of cells in all rows. The few rows that differ, such as events without
-        # their empty last cells, are set aside, checked here, and put back in their place.
-        widths = Counter(len(_split(line, self.separator)) for line in self.sample if line.strip())
-        usual = widths.most_common(1)[0][0] if widths.total() > 2 else self.n_names
-        width = max(usual, max(chosen) + 1)
-        spare = list(range(self.n_names, width))
-        odd: dict[int, str] = {}
-        if len(self.sample) < _HEAD_ROWS and not widths:
-            return
-
-        def set_aside(row: Any) -> str:
-            odd[row.number] = row.text
-            return "skip"
-
-        names = [str(i) for i in range(width)]
-        wanted = [names[i] for i in chosen + spare]
-        encoding = "utf8" if self.encoding == "utf_8" else self.encoding
-        line = self.top + 1
-        with open_bytes(self.path) as file:
-            for batch in pyarrow.csv.open_csv(
-                file,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=_BLOCK_BYTES,
-                    skip_rows=self.top,
-                    column_names=names,
-                    encoding=encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=any('"' in line for line in self.sample),
-                    ignore_empty_lines=False,
-                    invalid_row_handler=set_aside,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
-                ),
-            ):
-                lines = np.setdiff1d(np.arange(line, line + len(batch) + len(odd)), list(odd), True)[
-                    : len(batch)
-                ]
-                for i in spare:
-                    for at in np.flatnonzero(pc.utf8_length(pc.utf8_trim_whitespace(batch[str(i)])))[:1]:
-                        raise self._too_long(lines[at], width)
-                if len(batch):
-                    line = int(lines[-1]) + 1
-                    rows = {n: odd.pop(n) for n in list(odd) if n < line}
-                    yield self._merged(lines, {i: batch[str(i)] for i in chosen}, rows)
-        if odd:
-            last = max(odd)
-            if (
-                odd[last].strip()
-                and len(_split(odd[last], self.separator)) < min(width, self.n_names)
-                and not self._ends_line()
-            ):
-                raise InputError(
-                    f"{self.path} stops in the middle of row {last}: it is cut short. Copy or export it again."
-                )
-            yield self._merged(np.empty(0, int), {i: pa.array([], pa.string()) for i in chosen}, odd)
-
-    def _merged(self, lines: np.ndarray, cells: dict[int, pa.Array], rows: dict[int, str]) -> Batch:
-        if not rows:
-            return lines, cells
-        padded = []
-        for line, text in rows.items():
-            row = _split(text, self.separator)
-            if any(cell.strip() for cell in row[self.n_names :]):
-                raise self._too_long(line, len(row))
-            padded.append(row + [""] * (self.n_names - len(row)))
-        lines = np.concatenate([lines, list(rows)])
-        order = np.argsort(lines)
-        joined = {
-            i: pa.concat_arrays([some, pa.array([row[i] for row in padded])]) for i, some in cells.items()
-        }
-        return lines[order], {i: column.take(order) for i, column in joined.items()}
-
-    def _too_long(self, line: int, n_cells: int) -> InputError:
-        return InputError(
-            f"{self.path}, row {line}: {n_cells} cells under {self.n_names} column names. Quote the cells that "
-            f"contain {self.separator!r}, or save the table with another separator."
-        )
-
-    def _ends_line(self) -> bool:
-        with open_bytes(self.path) as file:
-            file.seek(-2, os.SEEK_END)
-            return file.read().strip(b"\0")[-1:] in b"\r\n"

@@ -9,8 +9,8 @@ import dask
 import numpy as np
 import xarray as xr
 
-from msgaze import schema
-from msgaze.analysis import combination, granada
+from msgaze import blocks, schema
+from msgaze.analysis import combination, granada, temporal
 from msgaze.analysis.models import CENTER_BIAS, score_models
 from msgaze.analysis.summary import per_scene_means
 from msgaze.errors import InputError
@@ -88,6 +88,34 @@ class Analyses:
         )
 
     @cached_property
+    def curves(self) -> dict[str, xr.Dataset]:
+        """The consistency curve by index, and by time where every fixation has an onset."""
+        self.need("fixation_x")
+        ds = self.ds
+        if ds.attrs.get("fixation_order") == "unknown":
+            raise Unsupported("the order of the fixations is unknown.")
+        if ds.sizes["observer"] < 2:
+            raise Unsupported("consistency needs two observers.")
+        timed = "fixation_onset" in ds and bool(
+            (ds["fixation_onset"].notnull() >= ds["fixation_x"].notnull()).all()
+        )
+        kinds = ["index", "time"] if timed else ["index"]
+        return {
+            by: temporal.consistency(ds, by, weights="none", convention=self.convention).compute()
+            for by in kinds
+        }
+
+    @property
+    def decay(self) -> str | None:
+        """Weights with the p that is fitted to all tasks together, or else the thesis's."""
+        try:
+            curve = per_scene_means(self.curves["index"]["nss"], ["task"])
+        except Unsupported:
+            return None
+        p = temporal.fit_decay(curve, resamples=0)["p"].item()
+        return f"order_decay(p={p if np.isfinite(p) else 40:.3g})"
+
+    @cached_property
     def of_images(self) -> dict[str, Any]:
         """The results that read the images: complexity, bands against RGB, their combination, and model scores."""
         ds, lazy, located = self.ds, dict[str, Any](), "fixation_x" in self.ds
@@ -110,4 +138,9 @@ class Analyses:
             lazy["models"] = score_models(
                 models, ds, metrics=LOCATED * located + MAPPED, convention=self.convention
             )
-        return dict(zip(lazy, dask.compute(*lazy.values()), strict=True))
+        if decay := self.decay:
+            name = list(models)[-1] if self.own_maps else "rare" if "rare" in models else CENTER_BIAS
+            maps = models[name] if set(models[name].dims) == {"scene", *schema.PLANE} else models[CENTER_BIAS]
+            contrasted = temporal.contrast(maps, ds, decay, convention=self.convention)
+            lazy["contrast"] = contrasted.assign_attrs(model=name if maps is models[name] else CENTER_BIAS)
+        return dict(zip(lazy, dask.compute(*blocks.settled(*lazy.values())), strict=True))

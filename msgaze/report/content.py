@@ -116,9 +116,9 @@ def p_value(value: float) -> str:
     return "< 0.0001" if value < 1e-4 else number(value, ".4f")
 
 
-def interval(mean: float, low: float, high: float) -> str:
+def interval(mean: float, low: float, high: float, spec: str = ".3f") -> str:
     """The page sets what follows the line break in small type."""
-    return number(mean) + (f"\n{number(low)} to {number(high)}" if np.isfinite(low) else "")
+    return number(mean, spec) + (f"\n{number(low, spec)} to {number(high, spec)}" if np.isfinite(low) else "")
 
 
 def grid(results: xr.Dataset, cell: Callable[[pd.Series], str], across: str = "metric") -> pd.DataFrame:

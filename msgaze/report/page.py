@@ -10,7 +10,7 @@ from msgaze import schema
 from msgaze.errors import InputError, choose
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.metrics.definitions import CONVENTIONS
-from msgaze.report import sections
+from msgaze.report import sections, time_section
 from msgaze.report.analyses import Analyses
 from msgaze.report.content import Section, Unsupported
 from msgaze.store.staging import staged
@@ -24,6 +24,7 @@ SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
     "Bands": sections.bands,
     "Band combination": sections.band_combination,
     "Models": sections.models,
+    "Time": time_section.time,
     "Settings": sections.settings,
 }
 
@@ -37,7 +38,7 @@ def write_report(
     convention: str = "tuebingen",
     overwrite: bool = False,
 ) -> None:
-    """Run the analyses of Martínez-Domingo et al. (2021) on a dataset, and write them as one HTML page.
+    """Write the analyses of Martínez-Domingo et al. (2021) and Coll Pol (2018) as one HTML page.
 
     `maps` adds the user's own models to the model table. Heat maps and weights follow the dataset's
     settings. A section that the dataset cannot support says why.
@@ -47,6 +48,10 @@ def write_report(
             f"The report needs the dim {lost[0]}. Select with a list, as in sel({lost[0]}=[...])."
         )
     study = Analyses(with_heatmap(ds), maps or {}, choose("convention", convention, CONVENTIONS))
+    if "heatmap" in study.ds and (extra := set(study.ds["heatmap"].dims) - set(schema.HEATMAP.dims)):
+        raise InputError(
+            f"The report takes one weighting and one sigma, but there are several of {extra.pop()}."
+        )
     with staged(path, overwrite) as file:
         filled = [Section(name) for name in SECTIONS]
         for section in filled:

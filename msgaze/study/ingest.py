@@ -17,6 +17,7 @@ from msgaze.gaze.methods import METHODS
 from msgaze.gaze.quality import exclude
 from msgaze.imaging.tiles import tile
 from msgaze.maps.heatmap import with_heatmap
+from msgaze.maps.points import fixation_points
 from msgaze.readers import layouts, trackers
 from msgaze.readers.cubes import CubeOptions, read_images
 from msgaze.readers.exports import GazeOptions
@@ -119,6 +120,8 @@ def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
         ds = exclude(ds, **rules)
     if tiles and not tiles.shown:
         ds = tile(ds, **tiles.given("shown"))
+    if "weight" in heatmap and "fixation_x" in ds:
+        fixation_points(ds, None).sum().compute()  # Weights that cannot work must not become the study's.
     return with_heatmap(ds), parts.notes
 
 

@@ -1,0 +1,94 @@
+"""Commands about when, and in which areas, people look."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import msgaze as mg
+from msgaze.cli import options as o
+from msgaze.cli.scores import tabulate
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+EstimateOnsets = Annotated[
+    bool, Option("--estimate-onsets", help="Work out missing onsets from the durations.")
+]
+
+
+def consistency(
+    store: o.Store,
+    by: Annotated[str, Option(help="index or time.")] = "index",
+    edges: Annotated[
+        str | None, Option(metavar="N,N,...", help="The windows' edges, as indices or in ms.")
+    ] = None,
+    estimate_onsets: EstimateOnsets = False,
+    metrics: Annotated[str, Option(metavar="A,B", help="As for score.")] = "nss",
+    weights: o.Weights = None,
+    sigma_px: o.SigmaPx = None,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure how agreement falls over a trial, and fit its decay."""
+    from msgaze.cli import show
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        options = {"metrics": o.names(metrics), "weights": weights, "sigma_px": o.numbers(sigma_px)}
+        return mg.consistency(ds, by, edges=o.numbers(edges), estimate_onsets=estimate_onsets, **options)
+
+    curve = tabulate(store, results, out, overwrite, workers, scheduler)
+    show.table("The fitted decay, with its 95% interval:", mg.fit_decay(curve).drop_dims("window"))
+
+
+def contrast(
+    store: o.Store,
+    maps: Annotated[str, Argument(metavar="MAPS", help="A folder or store of maps, or center-bias.")],
+    weights: Annotated[str, Option(help="The weighted ground truth.")] = "order_decay(p=40)",
+    metrics: Annotated[
+        str, Option(metavar="A,B", help="As for score. Scenes are ranked by the first.")
+    ] = "kl",
+    sigma_px: o.SigmaPx = None,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Score maps against plain and weighted ground truth, and list the scenes that differ most."""
+    from msgaze.analysis.models import named_maps
+    from msgaze.cli import show
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        (given,) = named_maps([maps], ds).values()
+        return mg.contrast(given, ds, weights, metrics=o.names(metrics), sigma_px=o.numbers(sigma_px))
+
+    name, scores = next(iter(tabulate(store, results, out, overwrite, workers, scheduler).items()))
+    show.table(f"The scenes whose {name} differs most:", mg.largest_differences(scores).to_dataset("truth"))
+
+
+def aoi(
+    store: o.Store,
+    areas: Annotated[
+        Path, Argument(metavar="AREAS", help="A table of boxes or polygons, or a folder of masks.")
+    ],
+    measures: Annotated[
+        str | None, Option(metavar="A,B", help="From count, dwell_ms, first_index, first_ms.")
+    ] = None,
+    estimate_onsets: EstimateOnsets = False,
+    weights: o.Weights = None,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure dwell time, count and time to first fixation in areas of interest."""
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        shapes = mg.read_areas(areas, like=ds)
+        return mg.aoi(
+            ds, shapes, weights=weights, measures=o.names(measures), estimate_onsets=estimate_onsets
+        )
+
+    tabulate(store, results, out, overwrite, workers, scheduler)
