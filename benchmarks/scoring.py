@@ -189,3 +189,24 @@ def other_sizes(options):
         yield agreement_row(options, f"pairs, {shape}", store, "pairs", 1, must=100)
         yield agreement_row(options, f"leave-one-out, {shape}", store, "leave-one-out", 1, must=30)
         yield heat_row(options, f"heat maps, {shape}", store, must=15)
+
+
+@workload
+def many_weights(options):
+    store, name = inputs.osie(options)
+    ds = mg.open_dataset(store)
+    maps, located = mg.read_maps(inputs.maps(options, store, "smooth"), like=ds), [*PAIRS, "auc_borji"]
+    (one, single), (many, all_p) = (
+        timed(
+            lambda p=p: mg.score(maps, ds, metrics=located, weights=mg.weights.order_decay(ds, p)).compute()
+        )
+        for p in (40, list(range(0, 80, 5)))
+    )
+    agree("p = 40", all_p.sel(p=40).to_dataarray(), single.to_dataarray(), 1e-9)
+    note = f"{many / one:.2f} times one value's time; must be 2 at most"
+    yield Row(
+        f"location metrics under 16 values of p, {name}",
+        many / ds.sizes["scene"],
+        note=note,
+        holds=many <= 2 * one,
+    )

@@ -63,5 +63,7 @@ def with_folds_done(arrays: list[da.Array]) -> list[da.Array]:
         da.Array(graph, name, (), meta=meta) for name in graph.layers if name.startswith(f"{FOLD}-aggregate")
     ]
     done = {fold.name: dict(fold.__dask_graph__()) for fold in dask.persist(*folds)}
-    graph = HighLevelGraph(dict(graph.layers) | done, graph.dependencies | {name: set() for name in done})
+    graph = HighLevelGraph(
+        dict(graph.layers) | done, dict(graph.dependencies) | {name: set() for name in done}
+    )
     return [da.Array(graph.cull_layers([a.name]), a.name, a.chunks, meta=a._meta) for a in arrays]

@@ -1,7 +1,10 @@
 """Slow, obvious versions of what the kernels compute, written straight from the formulas."""
 
+import functools
+
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy import fft
+from scipy.ndimage import correlate1d, gaussian_filter, zoom
 from scipy.optimize import linprog
 
 EPS = 2.0**-52
@@ -177,3 +180,59 @@ def paper_heatmap(rows, shape):
             if 0 <= x < shape[1] and 0 <= y < shape[0]:
                 raw[int(y), int(x)] += duration
     return blur(raw, 20, 100, "zero")
+
+
+def rare(image):
+    """The RARE2012-style model in plain SciPy, for an image (band, y, x) that is at its working size."""
+
+    def efficiency(m):
+        return (m.max() - m.mean()) ** 2
+
+    def fuse(maps):
+        maps = sorted(maps, key=efficiency)
+        return sum(
+            rank / len(maps) * m
+            for rank, m in enumerate(maps, 1)
+            if efficiency(m) >= 0.3 * efficiency(maps[-1])
+        )
+
+    def rarity(m):
+        level, total = stretch(m), 0
+        for _ in range(4):
+            bins = np.minimum((level * 8).astype(int), 7)
+            information = -np.log(np.bincount(bins.ravel())[bins] / bins.size)
+            total += zoom(
+                information, np.divide(m.shape, bins.shape), order=1, mode="nearest", grid_mode=True
+            )
+            for axis in (0, 1):
+                level = correlate1d(level, np.array([1, 4, 6, 4, 1]) / 16, axis, mode="mirror")
+            level = level[::2, ::2]
+        return stretch(total)
+
+    def texture(m):
+        spectrum = fft.fft2(np.pad(m - m.mean(), 32, "symmetric"))
+        moduli = [
+            [abs(fft.ifft2(spectrum * gain))[32:-32, 32:-32] for gain in row]
+            for row in gabors(spectrum.shape)
+        ]
+        return fuse([fuse(scales) for scales in moduli])
+
+    pixels = image.reshape(len(image), -1) - image.mean(axis=(1, 2), dtype=float)[:, None]
+    variances, axes = np.linalg.eigh(pixels @ pixels.T)
+    kept = [i for i in np.argsort(-variances)[:3] if variances[i] >= 1e-8 * variances.max()]
+    components = [stretch(axes[:, i] @ pixels).reshape(image.shape[1:]) for i in kept]
+    maps = [sum(r * efficiency(r) for r in (rarity(c), rarity(texture(c)))) for c in components]
+    return stretch(blur(fuse(maps), 4))
+
+
+@functools.cache
+def gabors(shape):
+    v, u = np.meshgrid(fft.fftfreq(shape[0]), fft.fftfreq(shape[1]), indexing="ij")
+    turned = [
+        (u * np.cos(t) + v * np.sin(t), v * np.cos(t) - u * np.sin(t)) for t in np.arange(8) * np.pi / 8
+    ]
+    scales = 0.3 / np.sqrt(2) ** np.arange(3)
+    return [
+        [np.exp(-((np.pi / f) ** 2) * (1.544594**2 * (a - f) ** 2 + 1.349687**2 * b**2)) for f in scales]
+        for a, b in turned
+    ]

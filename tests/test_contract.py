@@ -8,6 +8,7 @@ import xarray as xr
 
 import msgaze as mg
 from msgaze.gaze.methods import METHODS
+from msgaze.models.predict import MODELS
 
 OPERATORS = {
     "heatmap": lambda ds: mg.heatmap(ds, weights=mg.weights.duration(ds)),
@@ -32,6 +33,17 @@ OPERATORS = {
         method: lambda ds, method=method: mg.detect_fixations(ds, method).drop_vars("heatmap")
         for method in METHODS
     },
+    **{model: lambda ds, model=model: mg.predict(ds.cube.isel(scene=[1, 2]), model) for model in MODELS},
+    "per band": lambda ds: mg.predict(ds, "signature", per_band=True),
+    "conditions": lambda ds: mg.agreement_conditions(ds, metrics=["sauc", "nss"]),
+    "order_decay": lambda ds: mg.weights.order_decay(ds, [10, 40]),
+    "time_decay": lambda ds: mg.weights.time_decay(ds.drop_vars("fixation_onset"), estimate_onsets=True),
+    "drop_first": mg.weights.drop_first,
+    "consensus": mg.weights.consensus,
+    "volume": lambda ds: mg.volume(ds, [0, 500, 2000]),
+    "consistency": lambda ds: mg.consistency(ds, edges=[0, 2, 7]),
+    "contrast": lambda ds: mg.contrast(ds.cube, ds, "order_decay"),
+    "aoi": lambda ds: mg.aoi(ds, {"box": (5, 5, 30, 20), "bright": ds.cube.isel(band=0, drop=True) - 0.5}),
     "duration": mg.weights.duration,
     "per_observer": mg.weights.per_observer,
 }

@@ -8,7 +8,7 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze import weights as weighting
-from msgaze.analysis.summary import as_array, per_scene_means
+from msgaze.analysis.summary import as_array, scene_weights
 from msgaze.errors import InputError, choose
 from msgaze.maps import points as pt
 from msgaze.maps.heatmap import heatmap
@@ -53,7 +53,7 @@ def consistency(
 ) -> xr.Dataset:
     """The consistency curve: how well all the other observers' fixations predict those in each window.
 
-    Returns scores over (scene, task, window). `summarize` gives the curve with its intervals, and `fit_decay`
+    Returns scores over (scene, observer, task, window). `summarize` gives the curve with its intervals, and `fit_decay`
     its rate. `by` is "index" or "time". By default there is a window for each of the first 20 fixations, or
     twelve over the longest trial (3 s where that is unknown). `options` go to `agreement`.
     """
@@ -76,9 +76,10 @@ def consistency(
         map_weights="none" if given is None else given,
         **options,
     )
-    means = scores.map(per_scene_means).drop_attrs(deep=False)
+    # Not everybody makes a tenth fixation, so the curve is the mean over trials and not over scenes' means.
+    means = scores.map(lambda values: values.assign_attrs(mean_over="trials")).drop_attrs(deep=False)
     return means.assign_attrs(
-        {k: v for k, v in scores.attrs.items() if k != "map_weight"}, weight=name, by=by
+        {k: v for k, v in scores.attrs.items() if k != "map_weight"}, weight=name, by=by, mean_over="trials"
     )
 
 
@@ -89,15 +90,19 @@ def fit_decay(
 
     The rate is given as the parameter of the matching weights: `p` of `order_decay` for a curve by index, and
     `half_life_ms` of `time_decay` for one by time. `low` and `high` are its 95% bootstrap interval over scenes,
-    and `fitted` is the curve. Windows count by their number of scenes. `floor` fixes the level that the curve
+    and `fitted` is the curve. Windows count by their number of trials. `floor` fixes the level that the curve
     falls to. A curve with under four windows from its peak on, or one that does not fall, gives NaN.
     """
+    curve = curve.compute()
     values = as_array(curve).transpose(..., "scene", "window")
     by_index = values["window_start"].attrs["units"] == "index"
     position = (values["window_start"].values + values["window_stop"].values - by_index) / 2
     frame, fits = values.isel(scene=0, window=0, drop=True), []
-    for table in values.values.reshape(-1, *values.shape[-2:]):
-        fits.append(_fit(table, position, floor, resamples, seed))
+    tables, trials = (
+        a.values.reshape(-1, *values.shape[-2:]) for a in (values, scene_weights(curve, values))
+    )
+    for table, known in zip(tables, trials * np.isfinite(position), strict=True):
+        fits.append(_fit(table, known, position, floor, resamples, seed))
     rate, low, high, height, level, start = (
         frame.copy(data=np.reshape(part, frame.shape)) for part in np.transpose(fits)
     )
@@ -116,15 +121,14 @@ def fit_decay(
 
 
 def _fit(
-    table: np.ndarray, position: np.ndarray, floor: float | None, resamples: int, seed: int
+    table: np.ndarray, known: np.ndarray, position: np.ndarray, floor: float | None, resamples: int, seed: int
 ) -> list[float]:
-    known = np.isfinite(table) & np.isfinite(position)
     counts = np.random.default_rng(seed).multinomial(
         len(table), np.full(len(table), 1 / len(table)), resamples
     )
     counts = np.vstack([np.ones(len(table)), counts])  # The first "resample" is the data.
     weight = counts @ known
-    mean = counts @ np.where(known, table, 0) / np.maximum(weight, 1)
+    mean = counts @ (np.nan_to_num(table) * known) / np.maximum(weight, 1)
     # The first fixation often lingers at the centre, so the curve may rise before it falls.
     first = int(np.argmax(np.where(weight[0] >= max(weight[0].max() / 2, 1), mean[0], -np.inf)))
     used = (np.arange(len(position)) >= first) & (weight[0] > 0)

@@ -21,6 +21,8 @@ def lines(topics: Mapping[str, str]) -> None:
 def means(results: xr.Dataset, study: xr.Dataset) -> None:
     """Each mean with its interval, under a line that gives the settings."""
     table = to_table(summarize(results).transpose("model", ..., "metric", missing_dims="ignore"))
+    if "model" in table:  # A model has no rows for the labels of a dim that only others have.
+        table = table[(table["n"] > 0) | (table.groupby(["model", "metric"])["n"].transform("max") == 0)]
     table["95% interval"] = [
         f"{a:.4f} to {b:.4f}" if np.isfinite(a) else ""
         for a, b in zip(table["low"], table["high"], strict=True)

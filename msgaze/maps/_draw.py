@@ -61,12 +61,15 @@ def draw_sorted(
     height, width = out.shape
     line = np.zeros(width, out.dtype)
     scratch = np.zeros(len(taps), out.dtype)
-    left = width
+    left, weight = width, 0.0
     for i in range(len(pixels)):
+        weight += weights[i]
+        if i + 1 < len(pixels) and pixels[i + 1] == pixels[i]:
+            continue  # One stamp for a pixel, so that repeats and integer weights round alike.
         row = pixels[i] // width
         start, across = _profile(scratch, taps, pixels[i] - row * width, width, reflect)
-        _add(line[start:], across, out.dtype.type(weights[i]))
-        left, right = min(left, start), start + len(across)
+        _add(line[start:], across, out.dtype.type(weight))
+        left, right, weight = min(left, start), start + len(across), 0.0
         if i + 1 < len(pixels) and pixels[i + 1] // width == row and pixels[i + 1] - pixels[i] < len(taps):
             continue
         top, down = _profile(scratch, taps, row, height, reflect)

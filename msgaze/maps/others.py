@@ -19,7 +19,7 @@ def others_maps(
     present = [who for who, (pixels, _) in enumerate(trials) if len(pixels)]
     if len(present) < 2:
         return
-    top = max(trials[who][1].max() for who in present)
+    top = max(pt.unit(trials[who][1]) for who in present)
 
     def add(plane: np.ndarray, group: list[int]) -> np.ndarray:
         pixels, weights = (

@@ -1,5 +1,6 @@
 """Fixations as the weighted points that maps and scores are made of."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,6 +66,11 @@ def as_input(points: xr.DataArray, pool: Pool = None, *whole: str) -> blocks.Inp
 def to_pixels(points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The flat pixel index and the weight of each point that weighs anything."""
     return _draw.to_pixels(np.ascontiguousarray(points).reshape(-1, 3), width)
+
+
+def unit(weights: np.ndarray) -> float:
+    """A power of two to divide by, exactly, so that far-decayed weights do not vanish in float32."""
+    return math.ldexp(1, math.frexp(weights.max())[1])
 
 
 def draw(out: np.ndarray, pixels: np.ndarray, weights: np.ndarray, gaussian: np.ndarray) -> np.ndarray:

@@ -129,4 +129,4 @@ def _each_map(
     for who, (pixels, weights) in enumerate(trials):
         if len(pixels):
             plane.fill(0)
-            yield who, pt.draw(plane, pixels, weights / weights.max(), gaussian)
+            yield who, pt.draw(plane, pixels, weights / pt.unit(weights), gaussian)

@@ -110,7 +110,7 @@ class Truths:
                 assert self._gaussian is not None
                 run = slice(self.starts[truth], self.starts[truth + 1])
                 gaussian = self._gaussian[self._cell(self._gaussian, truth)]
-                mass = self.mass[run] / self.mass[run].max()  # Far-decayed weights would vanish in float32.
+                mass = self.mass[run] / pt.unit(self.mass[run])
                 plane = pt.draw(np.zeros(self.scene.shape, np.float32), self.pixels[run], mass, gaussian)
             return Surface(plane, f"The reference map of scene {self.scene.label}")
 

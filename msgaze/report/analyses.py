@@ -109,7 +109,7 @@ class Analyses:
     def decay(self) -> str | None:
         """Weights with the p that is fitted to all tasks together, or else the thesis's."""
         try:
-            curve = per_scene_means(self.curves["index"]["nss"], ["task"])
+            curve = per_scene_means(self.curves["index"]["nss"], ["task"]).assign_attrs(mean_over="trials")
         except Unsupported:
             return None
         p = temporal.fit_decay(curve, resamples=0)["p"].item()

@@ -95,7 +95,7 @@ class Section:
         counts = summary["n"].max("metric").values.ravel()
         self.table(
             caption,
-            shown.assign(scenes=[f"{n:,}" for n in counts]),
+            shown.assign(scenes=[f"{n:,}" for n in counts])[(counts > 0) | (not counts.any())],
             **{name: summary, f"{name}_per_scene": scores},
         )
 

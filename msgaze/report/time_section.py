@@ -23,7 +23,7 @@ def time(section: Section, study: Analyses) -> None:
         " The line is a decay, fitted from the peak on."
     )
     with section.figure(
-        "The consistency curve: means over scenes, with 95% intervals.", 2.9, len(curves)
+        "The consistency curve: means over trials, with 95% intervals.", 2.9, len(curves)
     ) as axes:
         for ax, curve in zip(axes, curves.values(), strict=True):
             plot.consistency_curve(curve["nss"], ax=ax)
