@@ -9,6 +9,7 @@ from .analysis.stats import fit_lines as fit_lines
 from .analysis.stats import paired as paired
 from .analysis.stats import r2_table as r2_table
 from .analysis.summary import summarize as summarize
+from .analysis.sweep import sweep as sweep
 from .analysis.temporal import consistency as consistency
 from .analysis.temporal import contrast as contrast
 from .analysis.temporal import fit_decay as fit_decay
@@ -41,6 +42,7 @@ from .readers.gaze import read_gaze as read_gaze
 from .readers.maps import read_maps as read_maps
 from .report.page import write_report as write_report
 from .store.open import open_dataset as open_dataset
+from .store.verify import verify as verify
 from .store.write import write_dataset as write_dataset
 from .study.describe import describe as describe
 from .study.export import export_maps as export_maps

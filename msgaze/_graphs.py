@@ -3,16 +3,19 @@
 from bisect import bisect_left, bisect_right
 from itertools import accumulate, pairwise
 from typing import Any
+from weakref import WeakValueDictionary
 
 import dask
 import dask.array as da
 import numpy as np
-from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask._task_spec import Alias, DataNode, Task, TaskRef, convert_legacy_graph
 from dask.base import tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
 FOLD = "fold"
+SOURCES: WeakValueDictionary[str, Any] = WeakValueDictionary()
+"""By array name: stores that can be read in any chunks, with `chunked`, instead of being rechunked."""
 
 
 def recomputed(array: da.Array) -> da.Array:
@@ -36,6 +39,8 @@ def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
 
     Dask's general planning takes half a second for the batches of 20,000 scenes.
     """
+    if array.chunks != chunks and (source := SOURCES.get(array.name)) is not None:
+        return source.chunked(chunks)
     if array.chunks == chunks or array.chunks[1:] != chunks[1:] or max(array.numblocks[1:], default=1) > 1:
         return array.rechunk(chunks)
     name, rest = f"batch-{tokenize(array, chunks)}", (0,) * (array.ndim - 1)
@@ -57,6 +62,8 @@ def _rows(start: int, count: int, *parts: np.ndarray) -> np.ndarray:
 
 def with_folds_done(arrays: list[da.Array]) -> list[da.Array]:
     """The arrays with every `fold` that they depend on already computed."""
+    if not arrays:
+        return []
     graph = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
     meta = np.empty((), object)
     folds = [
@@ -67,3 +74,13 @@ def with_folds_done(arrays: list[da.Array]) -> list[da.Array]:
         dict(graph.layers) | done, dict(graph.dependencies) | {name: set() for name in done}
     )
     return [da.Array(graph.cull_layers([a.name]), a.name, a.chunks, meta=a._meta) for a in arrays]
+
+
+def some_blocks(array: da.Array, indices: list[tuple[int, ...]]) -> da.Array:
+    """Chosen blocks of an array whose blocks hold one item each, in a row. The others are never computed."""
+    name, rest = f"some-{tokenize(array, indices)}", (0,) * (array.ndim - 1)
+    layer: dict[Any, Alias] = {
+        (name, i, *rest): Alias((name, i, *rest), (array.name, *b)) for i, b in enumerate(indices)
+    }
+    graph = HighLevelGraph.from_collections(name, layer, [array])  # type: ignore[list-item]
+    return da.Array(graph, name, ((1,) * len(indices), *((1,),) * len(rest)), meta=array._meta)

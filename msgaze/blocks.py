@@ -268,7 +268,7 @@ def _chunks(
     if "scene" in chunks:
         # Joining the chunks of a core dim, such as the bands, makes each batch that much larger.
         held = max(_scene_bytes(array, core) for array, core in inputs.values())
-        chunks["scene"] = _capped(chunks["scene"], min(room, 4 * CHUNK_BYTES // max(held, 1)))
+        chunks["scene"] = _capped(chunks["scene"], min(room, CHUNK_BYTES // max(held, 1)))
     else:
         step = min(room, CHUNK_BYTES // max(widest, 1))
         if work:

@@ -10,6 +10,7 @@ import xarray as xr
 from msgaze.errors import InputError, some
 
 FORMAT_VERSION = 1
+MAX_PIXELS, MAX_BANDS, MAX_TRIAL_LENGTH = 80_000_000, 4096, 20_000_000
 TRIAL = ("scene", "observer", "task")
 PLANE = ("y", "x")
 LABELLED = ("scene", "band", "observer", "task")
@@ -103,6 +104,23 @@ BANDWIDTH = Variable("bandwidth_nm", ("band",), "band width", "nm")
 VARIABLES = {v.name: v for v in list(globals().values()) if isinstance(v, Variable)}
 
 
+def check_limits(sizes: Mapping[Any, int], what: object) -> None:
+    """Refuse, before anything is allocated, what is larger than msgaze is built for."""
+    for limit, n, unit in (
+        (MAX_PIXELS, int(sizes.get("y", 1)) * int(sizes.get("x", 1)), "pixels in a plane"),
+        (MAX_BANDS, sizes.get("band", 0), "bands"),
+        (
+            MAX_TRIAL_LENGTH,
+            max(sizes.get("sample", 0), sizes.get("fixation", 0)),
+            "samples or fixations in a trial",
+        ),
+    ):
+        if n > limit:
+            raise InputError(
+                f"{what} has {n:,} {unit}, past the limit of {limit:,}. Cut it into smaller parts."
+            )
+
+
 def labels(values: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Labels as variable-length strings."""
     return np.array([str(value) for value in values], dtype=object)
@@ -111,6 +129,7 @@ def labels(values: Sequence[Any] | np.ndarray) -> np.ndarray:
 def canvas(scenes: Sequence[str] | np.ndarray, sizes: Any) -> xr.Dataset:
     """An empty dataset for scenes of these (height, width), on one canvas that holds them all."""
     heights, widths = np.broadcast_to(np.asarray(sizes, np.int64), (len(scenes), 2)).T.copy()
+    check_limits({"y": heights.max(), "x": widths.max()}, "The canvas that holds all scenes")
     coords = {"scene": labels(scenes), "height": HEIGHT.make(heights), "width": WIDTH.make(widths)}
     return xr.Dataset(coords=coords | {"y": np.arange(heights.max()), "x": np.arange(widths.max())})
 

@@ -44,6 +44,9 @@ OPERATORS = {
     "consistency": lambda ds: mg.consistency(ds, edges=[0, 2, 7]),
     "contrast": lambda ds: mg.contrast(ds.cube, ds, "order_decay"),
     "aoi": lambda ds: mg.aoi(ds, {"box": (5, 5, 30, 20), "bright": ds.cube.isel(band=0, drop=True) - 0.5}),
+    "sweep": lambda ds: mg.sweep(
+        ds, models=["signature", "center-bias"], bands=["all", "1"], sigma_px=[2, 3]
+    ),
     "duration": mg.weights.duration,
     "per_observer": mg.weights.per_observer,
 }

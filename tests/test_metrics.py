@@ -63,15 +63,18 @@ def test_agreement_equals_the_formulas(design, convention):
         cell = result.isel(scene=scene, observer=who)
         if design == "pairs":
             assert cell.isel(predictor=who).to_dataarray().isnull().all()
-            cell, predictor = cell.isel(predictor=who - 1), raws[who - 1]
+            cell, predictor = (
+                cell.isel(predictor=who - 1),
+                made.crop(mg.heatmap(ds, weights="duration"), scene)[who - 1],
+            )
         else:
-            predictor = sum(raws[:who] + raws[who + 1 :])
-        expected = slow.metrics(
-            slow.blur(predictor, 3), raws[who], slow.blur(raws[who], 3), others, None, mit, 0.03
-        )
+            predictor = slow.blur(sum(raws[:who] + raws[who + 1 :]), 3)
+        expected = slow.metrics(predictor, raws[who], slow.blur(raws[who], 3), others, None, mit, 0.03)
         for name, value in expected.items():
             # A Gaussian's mirror-image pixels tie exactly or by a last bit, which moves a few of 2,000 ranks.
-            assert float(cell[name]) == pytest.approx(value, abs=2e-3 if "auc" in name else 1e-5), name
+            assert float(cell[name]) == pytest.approx(
+                value, abs=2e-3 if "auc" in name and design != "pairs" else 1e-5
+            ), name
 
 
 def test_agreement_between_tasks_is_score_of_the_other_tasks_maps():

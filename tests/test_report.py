@@ -74,8 +74,10 @@ def test_chromium_shows_every_section_and_figure(report, tmp_path):
     probe += "document.documentElement.scrollWidth <= innerWidth]</script>"
     page = report.read_text("utf-8")
     (tmp_path / "probed.html").write_text(re.sub("<meta http-equiv.*", probe, page), "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-    flags += " --disable-sync --dump-dom" + " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (
+        hasattr(os, "geteuid") and os.geteuid() == 0
+    )
     command = [
         browser,
         *flags.split(),
@@ -142,7 +144,8 @@ def test_the_image_commands(study, tmp_path, monkeypatch, cli):
     np.testing.assert_array_equal(mg.read_maps("p.zarr", like=ds), mg.predict(ds, "signature", per_band=True))
     assert cli("predict", "s.zarr", "own.zarr", "--model", "numpy:square", "--per-band").code == 0
     assert (
-        cli("score", "s.zarr", "p.zarr", "own.zarr", "center-bias", "--metrics", "nss").out.count("nss") == 8
+        cli("score", "s.zarr", "p.zarr", "own.zarr", "center-bias", "--metrics", "nss").out.count("nss")
+        == 3 + 3 + 1
     )
     assert "holds a study" in cli("predict", "s.zarr", "s.zarr", "--overwrite").err
     assert cli("report", "s.zarr", "--out", "r.html", "--maps", "p.zarr", "--weights", "duration").code == 0

@@ -14,6 +14,7 @@ from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.score import score
 from msgaze.models.predict import Model
 from msgaze.readers.maps import read_maps
+from msgaze.store.location import Location, PathLike
 from msgaze.store.open import is_store, read_root
 from msgaze.store.write import write_dataset
 
@@ -44,12 +45,21 @@ def named_model(name: str) -> Model:
         raise InputError(f"Cannot import the model {name} ({error}). Is its folder on PYTHONPATH?") from None
 
 
-def write_predictions(maps: xr.DataArray, ds: xr.Dataset, path: str, *, overwrite: bool = False) -> None:
-    """Write maps as a store. Overwriting replaces earlier maps, never a study."""
-    if overwrite and is_store(path) and set(read_root(path)[1]) & {"cube", "fixation_x", "gaze_x"}:
-        raise StoreError(f"{path} holds a study, so predictions do not replace it. Choose another name.")
-    attrs = {"simulated": True} if ds.attrs.get("simulated") else {}
-    write_dataset(maps.to_dataset(name="maps").assign_attrs(attrs), path, overwrite=overwrite)
+def write_results(results: xr.Dataset, ds: xr.Dataset, path: PathLike, **options: Any) -> None:
+    """Write a study's predictions or scores as a store that resumes. They never overwrite a study."""
+    place = Location.of(path, options.get("storage_options"))
+    if (
+        options.get("overwrite")
+        and is_store(place)
+        and set(read_root(place)[1]) & {"cube", "fixation_x", "gaze_x"}
+    ):
+        raise StoreError(f"{path} holds a study, so results do not replace it. Choose another name.")
+    write_dataset(
+        results.assign_attrs({"simulated": True} if ds.attrs.get("simulated") else {}),
+        path,
+        resume=True,
+        **options,
+    )
 
 
 def baseline_maps(source: str, ds: xr.Dataset, **options: Any) -> xr.DataArray | None:

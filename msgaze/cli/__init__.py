@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from msgaze.cli import images, scores, studies, temporal
+from msgaze.cli import images, scores, studies, sweeps, temporal
 from msgaze.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     *(studies.demo, studies.ingest, studies.info, studies.export),
     *(scores.score, scores.agreement, images.complexity, images.predict, images.report),
     *(temporal.consistency, temporal.contrast, temporal.aoi),
+    *(sweeps.sweep, sweeps.table, sweeps.verify),
 ):
     app.command()(command)
 

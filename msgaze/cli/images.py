@@ -51,13 +51,13 @@ def predict(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Predict a saliency map for each image."""
-    from msgaze.analysis.models import named_model, write_predictions
+    from msgaze.analysis.models import named_model, write_results
     from msgaze.cli import running, show
 
-    ds = mg.open_dataset(store)
+    ds = o.study(store)
     maps = mg.predict(ds if per_band or all_bands else mg.rgb(ds), named_model(model), per_band=per_band)
     with running.computing(workers, scheduler):
-        write_predictions(maps, ds, out, overwrite=overwrite)
+        write_results(maps.to_dataset(name="maps"), ds, out, overwrite=overwrite)
     show.lines(
         {
             "store": out,
@@ -84,7 +84,7 @@ def report(
     from msgaze.analysis.models import named_maps
     from msgaze.cli import running, show
 
-    ds = mg.open_dataset(store)
+    ds = o.study(store)
     ds = ds.assign_attrs(weight=weights) if weights else ds
     with running.computing(workers, scheduler):
         mg.write_report(

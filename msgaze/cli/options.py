@@ -5,9 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import msgaze as mg
 from msgaze.errors import InputError
 
-Store = Annotated[str, Argument(metavar="STORE", help="A store made by `msgaze ingest`.")]
+Store = Annotated[
+    str, Argument(metavar="STORE", help="A store made by `msgaze ingest`, or several joined by commas.")
+]
 Out = Annotated[Path | None, Option(help="Write every result to this CSV, TSV or Parquet file.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output once the new one is complete.")]
 Workers = Annotated[int | None, Option(min=1, help="Start a local cluster of this many processes.")]
@@ -33,6 +36,10 @@ Weights = Annotated[
 Baseline = Annotated[
     str, Option(help="What ig is measured over: uniform, center-bias, or a folder or store of maps.")
 ]
+
+
+def study(store: str) -> Any:
+    return mg.open_dataset(store if "," not in store or Path(store).exists() else names(store) or store)
 
 
 def names(text: str | None) -> list[str] | None:

@@ -24,13 +24,11 @@ def tabulate(
     """Compute results from a store, write them, and print their means. The output is checked first."""
     from msgaze import blocks
     from msgaze.cli import running, show
-    from msgaze.store.staging import refuse_existing
     from msgaze.study.export import check_table_path
 
     if out is not None:
-        check_table_path(out)
-        refuse_existing(out, overwrite)
-    ds = mg.open_dataset(store)
+        check_table_path(out, overwrite)
+    ds = o.study(store)
     lazy = results(ds)
     with running.computing(workers, scheduler):
         computed = blocks.settled(lazy)[0].compute()

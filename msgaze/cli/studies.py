@@ -64,7 +64,7 @@ def info(
     """Describe a store."""
     from msgaze.cli import show
 
-    ds = mg.open_dataset(store)
+    ds = o.study(store)
     if out is not None:
         mg.write_table(mg.quality(ds), out, overwrite=overwrite)
     show.lines(mg.describe(ds))
@@ -93,7 +93,7 @@ def export(
     from msgaze.cli import running
 
     maps = mg.heatmap(
-        mg.open_dataset(store),
+        o.study(store),
         sigma_px=o.numbers(sigma_px),
         sigma_deg=o.numbers(sigma_deg),
         weights=weights,

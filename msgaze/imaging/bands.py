@@ -44,27 +44,33 @@ def rgb(data: xr.Dataset | xr.DataArray, *, bands: Sequence[str] | None = None) 
     """
     cube = cube_of(data)
     cube = cube if "band" in cube.dims else cube.expand_dims("band", -3)
-    names = list(map(str, cube["band"].values))
-    if bands is None and set(schema.RGB) <= set(names):
+    chosen, stretched = rgb_bands(cube, bands)
+    names = [str(cube["band"].values[i]) for i in chosen]
+    if names == list(schema.RGB) and not stretched:
         return schema.match(cube, _RGB, "The cube").rename("rgb")
+    picked = xr.concat([cube.isel(band=[i]) for i in chosen], "band", coords="minimal", compat="override")
+    picked = picked.drop_vars(["wavelength_nm", "bandwidth_nm"], errors="ignore")
+    picked = picked.assign_coords(band=schema.labels(schema.RGB))
+    return (normalize(picked) if stretched else picked).rename("rgb").assign_attrs(source_bands=names)
+
+
+def rgb_bands(cube: xr.DataArray, bands: Sequence[str] | None = None) -> tuple[list[int], bool]:
+    """The positions of the bands that make the colour image, and whether they are stretched."""
+    names = list(map(str, cube["band"].values))
     if bands is not None:
         if len(bands) != 3:
             raise InputError(f"bands must name three bands, for red, green and blue, not {bands!r}.")
-        chosen = [names.index(choose("band", str(band), names)) for band in bands]
-    elif "wavelength_nm" in cube.coords and len(names) > 1:
-        chosen = [int(np.nanargmin(np.abs(cube["wavelength_nm"].values - nm))) for nm in RGB_NM]
-    elif len(names) == 1:
-        chosen = [0, 0, 0]
-    else:
+        return [names.index(choose("band", str(band), names)) for band in bands], True
+    if set(schema.RGB) <= set(names):
+        return [names.index(band) for band in schema.RGB], False
+    if len(names) == 1:
+        return [0, 0, 0], False
+    if "wavelength_nm" not in cube.coords:
         raise InputError(
-            f"The wavelengths of {some(names)} are unknown. Give them at ingest, or pass three `bands`."
+            f"The wavelengths of {some(names)} are unknown, so there is no RGB image. Give them at ingest, name "
+            "three `bands`, or use all bands together."
         )
-    picked = xr.concat([cube.isel(band=[i]) for i in chosen], "band", coords="minimal", compat="override")
-    picked = picked.drop_vars(["wavelength_nm", "bandwidth_nm"], errors="ignore").assign_coords(
-        band=schema.labels(schema.RGB)
-    )
-    stretched = picked if len(names) == 1 else normalize(picked)
-    return stretched.rename("rgb").assign_attrs(source_bands=[names[i] for i in chosen])
+    return [int(np.nanargmin(np.abs(cube["wavelength_nm"].values - nm))) for nm in RGB_NM], True
 
 
 def shown(data: xr.Dataset | xr.DataArray) -> xr.DataArray:

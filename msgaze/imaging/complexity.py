@@ -74,8 +74,9 @@ def _measure(jena: bool, parent: bool, colour: bool, entropy: bool, image: np.nd
     if min(image.shape[1:]) < _gradients.CELLS:
         return [np.nan] * len(MEASURES)
     if jena:
+        exact = image.astype(np.float64)  # In float32, a few pixels would round to another Lab level.
         cells = (
-            _gradients.histograms(lab8(np.broadcast_to(image, (3, *image.shape[1:])))[[1, 0, 2]], True, 0.0)
+            _gradients.histograms(lab8(np.broadcast_to(exact, (3, *image.shape[1:])))[[1, 0, 2]], True, 0.0)
             / 2
         )
     else:

@@ -41,7 +41,6 @@ def compare(
         convention,
         log_density=log_density,
         emd_cell_px=emd_cell_px,
-        absent_is_nan=may_be_absent(maps),
     )
     like = reference if "scene" in reference.dims or "scene" not in maps.dims else maps
     inputs = {"maps": blocks.planes(maps), "reference": blocks.planes(reference)}
@@ -52,7 +51,7 @@ def compare(
         own = blocks.per_scene(partial(_own_crowd, stand_ins), whole, like, {}, object)
         inputs |= crowd.gather(own, like, {dim: reference.sizes[dim] for dim in columns})
     more = {"baseline": scoring.baseline_input(baseline, chosen)}
-    kernel = partial(_compare, chosen, stand_ins, may_be_absent(reference))
+    kernel = partial(_compare, chosen, stand_ins, may_be_absent(maps), may_be_absent(reference))
     scores = blocks.per_scene(kernel, inputs | more, like, {"metric": len(chosen.metrics)}, np.float64)
     return scoring.as_dataset(scores, chosen, baseline, top=top)
 
@@ -84,7 +83,8 @@ def _own_crowd(
 def _compare(
     chosen: Options,
     stand_ins: partial[np.ndarray],
-    absent_is_nan: bool,
+    absent_maps: bool,
+    absent_references: bool,
     scene: blocks.Scene,
     out: np.ndarray,
     maps: np.ndarray,
@@ -94,8 +94,8 @@ def _compare(
     if any(METRICS[name].located for name in chosen.metrics):
         truth["points"] = stand_ins(scene, reference)
     truths = Truths(scene, chosen, out.ndim - 1, reference=reference, **truth)
-    if absent_is_nan:
+    if absent_references:
         free = reference.shape[:-2]
         absent = np.reshape([scoring.is_absent(reference[index]) for index in np.ndindex(free)], free)
         truths.mapped = ~np.broadcast_to(absent, truths.shape).reshape(-1)
-    scoring.score_maps(out, maps, truths)
+    scoring.score_maps(out, maps, truths, absent_maps)

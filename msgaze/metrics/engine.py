@@ -36,7 +36,6 @@ class Options:
     uniform_share: float = 0.0
     emd_cell_px: int = 32
     log_density: bool = False
-    absent_is_nan: bool = False
 
 
 class Truths:

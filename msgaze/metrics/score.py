@@ -89,19 +89,27 @@ def score(
         convention,
         log_density=log_density,
         emd_cell_px=emd_cell_px,
-        absent_is_nan=may_be_absent(maps),
     )
     points = pt.fixation_points(ds, weights)
     blur = Blur.of(ds, sigma_px, sigma_deg, radius_px, edge)
     inputs = {"maps": blocks.planes(maps), "points": pt.as_input(points, pool)}
     more = scoring.truth_inputs(ds, points, pool, blur, baseline, chosen)
     scores = blocks.per_scene(
-        partial(_score, chosen), inputs | more, ds, {"metric": len(chosen.metrics)}, np.float64
+        partial(_score, chosen, may_be_absent(maps)),
+        inputs | more,
+        ds,
+        {"metric": len(chosen.metrics)},
+        np.float64,
     )
     return scoring.as_dataset(scores, chosen, baseline, **blur.attrs, **points.attrs)
 
 
 def _score(
-    chosen: Options, scene: blocks.Scene, out: np.ndarray, maps: np.ndarray, **truth: np.ndarray
+    chosen: Options,
+    absent_is_nan: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    maps: np.ndarray,
+    **truth: np.ndarray,
 ) -> None:
-    scoring.score_maps(out, maps, Truths(scene, chosen, out.ndim - 1, **truth))
+    scoring.score_maps(out, maps, Truths(scene, chosen, out.ndim - 1, **truth), absent_is_nan)

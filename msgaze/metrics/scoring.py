@@ -65,19 +65,21 @@ def across(index: tuple[int, ...], shape: tuple[int, ...]) -> Any:
     return (*(slice(i, i + 1) if n > 1 else slice(None) for i, n in zip(index, shape, strict=True)), ...)
 
 
-def score_maps(out: np.ndarray, maps: np.ndarray, truths: Truths) -> None:
+def score_maps(
+    out: np.ndarray, maps: np.ndarray, truths: Truths, absent_is_nan: bool, again: bool = False
+) -> None:
     """Score given maps (free..., y, x), each once against all the truths that it meets."""
     chosen, free = truths.options, maps.shape[:-2]
     rows = np.broadcast_to(truths.ids, out.shape[:-1])
     for index in np.ndindex(free):
         plane, cells = maps[index], across(index, free)
-        if chosen.absent_is_nan and is_absent(plane):
+        if absent_is_nan and is_absent(plane):
             out[cells] = np.nan
             continue
         if chosen.log_density and np.isfinite(top := plane.max()):
             plane = np.exp(plane.astype(np.float64) - top)
         surface = Surface(plane, f"The map of scene {truths.scene.label}")
-        out[cells] = score_map(surface, truths, rows[cells], again=rows.size > truths.ids.size)
+        out[cells] = score_map(surface, truths, rows[cells], again or rows.size > truths.ids.size)
 
 
 def is_absent(plane: np.ndarray) -> bool:

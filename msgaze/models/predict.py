@@ -1,7 +1,9 @@
 """Saliency maps from images."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -14,6 +16,7 @@ from msgaze.maps.heatmap import ABSENT
 from msgaze.models.bms import bms
 from msgaze.models.rare import rare
 from msgaze.models.signature import signature
+from msgaze.store.location import stamp
 
 Model = str | Callable[[np.ndarray], np.ndarray]
 MODELS = {"rare": rare, "signature": signature, "bms": bms}
@@ -48,16 +51,28 @@ def predict(
     cube = cube_of(images)
     together = "band" in cube.dims and not per_band
     cube, colour = in_rgb_order(cube) if together else (cube, False)
-    if callable(model):
-        name, function = getattr(model, "__name__", "custom"), partial(_own, model)
-    else:
-        name, function = choose("model", model, MODELS), partial(_built_in, model, colour)
+    name, function = model_name(model), predictor(model, colour)
     inputs = {"images": blocks.planes(cube, *["band"] * together)}
     canvas = {dim: cube.sizes[dim] for dim in schema.PLANE}
     maps = blocks.per_scene(partial(_predict, function), inputs, cube, canvas, np.float32)
-    return maps.rename(name if name.isidentifier() else "custom").assign_attrs(
-        {} if callable(model) else ABSENT, model=name
-    )
+    return maps.rename(name).assign_attrs({} if callable(model) else ABSENT, model=name)
+
+
+def model_name(model: Model) -> str:
+    if not callable(model):
+        return choose("model", model, MODELS)
+    name = getattr(model, "__name__", "")
+    return name if name.isidentifier() else "custom"
+
+
+def predictor(model: Model, colour: bool) -> Callable[[blocks.Scene, np.ndarray, np.ndarray], None]:
+    """A function of (scene, image, out) that fills `out` with the model's map."""
+    if not callable(model):
+        return partial(_built_in, model_name(model), colour)
+    # Dask knows an importable function by its name alone. The stamp makes an edit to its file count as a
+    # change, so that an interrupted job is not continued with another model.
+    file = getattr(inspect.getmodule(getattr(model, "func", model)), "__file__", None)
+    return partial(_own, model, stamp([Path(file)] if file and Path(file).exists() else []))
 
 
 def _predict(function: Callable[..., None], scene: blocks.Scene, out: np.ndarray, images: np.ndarray) -> None:
@@ -77,7 +92,11 @@ def _built_in(model: str, colour: bool, scene: blocks.Scene, image: np.ndarray, 
 
 
 def _own(
-    model: Callable[[np.ndarray], np.ndarray], scene: blocks.Scene, image: np.ndarray, out: np.ndarray
+    model: Callable[[np.ndarray], np.ndarray],
+    _stamp: str,
+    scene: blocks.Scene,
+    image: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     plane = np.asarray(model(np.array(image, np.float32)))
     if plane.shape not in (scene.shape, (1, *scene.shape)):

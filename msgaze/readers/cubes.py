@@ -17,11 +17,9 @@ from msgaze.maps.heatmap import canvas_of
 from msgaze.readers import formats
 from msgaze.readers.folders import Names, by_label, compile_pattern, list_files, natural, without_extension
 from msgaze.store.chunks import full_scale, to_unit
+from msgaze.store.location import PathLike, stamp
 
-PathLike = str | os.PathLike[str]
 Files = list[list[Path]]  # For each file of bands, its repeated frames.
-MAX_PIXELS = 1 << 28
-MAX_BANDS = 4096
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class _Capture:
     bit_depth: int | None
     n_bands: int
     bands: dict[str, list[Any]]
+    stamp: str
 
 
 def read_cube(
@@ -164,15 +163,19 @@ def _probe(files: Files, options: CubeOptions) -> _Capture:
         header = formats.open_file(path, options.variable)
         shape = list(header.shape)
         n_bands = shape.pop(_band_axis(path, header, options)) if len(shape) == 3 else 1
-        if shape[0] * shape[1] > MAX_PIXELS or n_bands * len(files) > MAX_BANDS:
-            raise InputError(
-                f"{path} has {n_bands * len(files):,} bands of {shape[0]}x{shape[1]}, past the limit of "
-                f"{MAX_BANDS:,} bands and {MAX_PIXELS:,} pixels. Cut it into smaller scenes."
-            )
+        schema.check_limits({"y": shape[0], "x": shape[1], "band": n_bands * len(files)}, path)
         dtype = header.dtype.newbyteorder("=") if header.dtype != bool else np.dtype(np.uint8)
         whole = 1 if header.dtype == bool else 8 * dtype.itemsize - (dtype.kind == "i")
         depth = options.bit_depth or header.bit_depth or whole if dtype.kind != "f" else None
-        part = _Capture([[path]], (shape[0], shape[1]), dtype, depth, n_bands, header.bands)
+        part = _Capture(
+            [[path]],
+            (shape[0], shape[1]),
+            dtype,
+            depth,
+            n_bands,
+            header.bands,
+            stamp([path, header.data_file or path]),
+        )
         first = parts[0] if parts else part
         if (part.size, part.dtype, n_bands) != (first.size, first.dtype, first.n_bands):
             told = [
@@ -188,7 +191,13 @@ def _probe(files: Files, options: CubeOptions) -> _Capture:
     }
     if len(files) > 1:
         bands.pop("band", None)
-    return replace(first, files=files, n_bands=first.n_bands * len(files), bands=bands)
+    return replace(
+        first,
+        files=files,
+        n_bands=first.n_bands * len(files),
+        bands=bands,
+        stamp="".join(p.stamp for p in parts),
+    )
 
 
 def _lazy(scenes: dict[str, Files], options: CubeOptions, keys: list[str] | None) -> xr.Dataset:

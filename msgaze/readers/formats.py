@@ -22,6 +22,7 @@ class Header:
     band_axis: int | None = None
     bit_depth: int | None = None
     bands: dict[str, Any] = field(default_factory=dict)  # Any of band, wavelength_nm, bandwidth_nm.
+    data_file: Path | None = None  # Where the pixels are, if not in the file itself.
 
 
 def open_file(path: Path, variable: str | None = None) -> Header:
@@ -147,6 +148,7 @@ def _envi(path: Path, _: str | None) -> Header:
         lambda: np.fromfile(data, dtype, count, offset=params.offset),
         order.index("b"),
         bands=bands,
+        data_file=data,
     )
 
 

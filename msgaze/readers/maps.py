@@ -4,9 +4,9 @@ import os
 from functools import partial
 from pathlib import Path
 
-import fsspec
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError, reading, some
@@ -15,11 +15,17 @@ from msgaze.maps.heatmap import canvas_of
 from msgaze.readers import formats
 from msgaze.readers.folders import by_label, list_files
 from msgaze.store.chunks import to_unit
+from msgaze.store.location import Location, StorageOptions, stamp
 from msgaze.store.open import is_store, open_store
 
 
 def read_maps(
-    path: str | os.PathLike[str], *, like: xr.Dataset, resize: bool = False, variable: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    like: xr.Dataset,
+    resize: bool = False,
+    variable: str | None = None,
+    storage_options: StorageOptions = None,
 ) -> xr.DataArray:
     """Read a map for every scene of `like`, lazily, as (scene, y, x).
 
@@ -28,9 +34,9 @@ def read_maps(
     an error unless `resize` is set. `variable` picks the array where a store or MAT file holds several.
     """
     table = schema.scenes(like)
-    fs, root = fsspec.url_to_fs(os.fspath(path))
-    if root.endswith(".zarr") or fs.exists(f"{root}/zarr.json") or fs.exists(f"{root}/.zgroup"):
-        maps = _from_store(path, table["label"], variable)
+    place = Location.of(path, storage_options)
+    if place.root.endswith(".zarr") or not place.is_local or _is_zarr(place):
+        maps = _from_store(place, table["label"], variable)
         return _fitted(maps, like, path, resize)
 
     files = by_label(list_files(path)[0])
@@ -47,11 +53,14 @@ def read_maps(
         if header.shape[:2] != tuple(size) and not resize:
             wrong = schema.size_mismatch(files[label], header.shape[:2], label, size)
             raise InputError(f"{wrong} Pass --resize (resize=True) to scale it.")
+        schema.check_limits(dict(zip(schema.PLANE, header.shape, strict=False)), files[label])
         dtype = np.promote_types(dtype, header.dtype)
     paths = np.array([str(files[label]) for label in table["label"]], object)
     source = xr.DataArray(paths, dims="scene") if "scene" in like.dims else xr.DataArray(paths[0])
     inputs = {"path": blocks.Input(source)}
-    maps = blocks.per_scene(partial(_read_map, variable), inputs, like, canvas_of(like), dtype, lazy=True)
+    maps = blocks.per_scene(
+        partial(_read_map, variable, stamp(map(Path, paths))), inputs, like, canvas_of(like), dtype, lazy=True
+    )
     return maps.rename(Path(path).resolve().name)
 
 
@@ -73,17 +82,28 @@ def read_map(path: Path, variable: str | None = None) -> np.ndarray:
     return to_unit(plane, 8 * plane.itemsize) if plane.dtype.kind == "u" and plane.itemsize <= 2 else plane
 
 
-def _read_map(variable: str | None, scene: blocks.Scene, out: np.ndarray, path: np.ndarray) -> None:
+def _read_map(
+    variable: str | None, _stamp: str, scene: blocks.Scene, out: np.ndarray, path: np.ndarray
+) -> None:
     out[...] = resized(read_map(Path(path.item()), variable), scene.shape)
 
 
-def _from_store(path: str | os.PathLike[str], labels: np.ndarray, variable: str | None) -> xr.DataArray:
-    fs, root = fsspec.url_to_fs(os.fspath(path))
-    if is_store(path) or not (fs.exists(f"{root}/zarr.json") or fs.exists(f"{root}/.zgroup")):
-        ds = open_store(path, list(labels))
+def _is_zarr(place: Location) -> bool:
+    return place.has("zarr.json") or place.has(".zgroup")
+
+
+def _from_store(place: Location, labels: np.ndarray, variable: str | None) -> xr.DataArray:
+    path, root = place.name, place.root
+    if is_store(place) or not _is_zarr(place):
+        ds = open_store(place, list(labels))
     else:
         with reading(path, "a Zarr store"):
-            ds = xr.open_zarr(path, consolidated=False)
+            ds = xr.open_zarr(root if place.is_local else place.fs.get_mapper(root), consolidated=False)
+        # Other programs' stores have no fingerprint, so their listing stands in as the tasks' name.
+        name = tokenize(place.fs.find(root, detail=True))
+        ds = ds.map(
+            lambda array: array.copy(data=array.data.map_blocks(_same, name)) if array.chunks else array
+        )
     names = [n for n, array in ds.items() if set(schema.PLANE) <= set(array.dims) and variable in (None, n)]
     if len(names) != 1 or (names == ["cube"] and variable is None):
         raise InputError(
@@ -91,6 +111,10 @@ def _from_store(path: str | os.PathLike[str], labels: np.ndarray, variable: str 
         )
     maps = ds[names[0]].rename(Path(root).stem)
     return maps.assign_coords(scene=schema.labels(maps["scene"].values)) if "scene" in maps.indexes else maps
+
+
+def _same(block: np.ndarray, _stamp: str) -> np.ndarray:
+    return block
 
 
 def _fitted(maps: xr.DataArray, like: xr.Dataset, path: object, resize: bool) -> xr.DataArray:

@@ -16,7 +16,6 @@ from msgaze import blocks, schema
 from msgaze.errors import InputError
 from msgaze.readers.folders import natural
 
-MAX_TRIAL_LENGTH = 20_000_000
 _EAGER_BYTES = 256 << 20
 _CROWD = 100  # From this many people on, a study in which each saw few scenes gets observer slots.
 
@@ -95,10 +94,7 @@ class Grid:
         """
         shape = self.shape
         counts = np.bincount(trial, minlength=math.prod(shape))
-        if (length := max(int(counts.max()), 1)) > MAX_TRIAL_LENGTH:
-            raise InputError(
-                f"A trial has {length:,} rows, past the limit of {MAX_TRIAL_LENGTH:,}. Split it."
-            )
+        schema.check_limits({"sample": (length := max(int(counts.max()), 1))}, "The gaze")
         order = np.argsort(trial, kind="stable")
         del trial
         counts, scene_bytes = counts.reshape(shape), 8 * math.prod(shape[1:]) * length
@@ -112,7 +108,9 @@ class Grid:
             else:
                 parts = []
                 for a, b in pairwise(edges):
-                    part = dask.delayed(_pad)(values[ends[a] : ends[b]], counts[a:b], length, variable.fill)
+                    part = dask.delayed(_pad, pure=True)(
+                        values[ends[a] : ends[b]], counts[a:b], length, variable.fill
+                    )
                     parts.append(da.from_delayed(part, (b - a, *shape[1:], length), values.dtype))
                 data = da.concatenate(parts)
             padded[variable.name] = variable.make(data)

@@ -93,6 +93,7 @@ def surface(
         antialiased=False,
     )
     axes.set(xlabel="x (px)", ylabel="y (px)", ylim=(rows[-1] + 1, rows[0]))
+    axes.set_box_aspect(None, zoom=0.88)
     axes.tick_params(labelsize=7)
     axes.locator_params(nbins=4)
     return axes

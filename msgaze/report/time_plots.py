@@ -19,6 +19,10 @@ def consistency_curve(curve: xr.DataArray, *, ax: Axes | None = None) -> Axes:
     lines, names = [], []
     for i, task in enumerate(curve["task"].values):
         colour, points, line = style.COLOURS[i % len(style.COLOURS)], summary.isel(task=i), fit.isel(task=i)
+        points = points.where(
+            points["n"] >= points["n"].max() / 20
+        )  # Few trials last longer, and say little.
+        line = line.assign(fitted=line["fitted"].where(points["mean"].notnull()))
         ax.fill_between(fit["position"], points["low"], points["high"], color=colour, alpha=0.2, linewidth=0)
         ax.plot(fit["position"], points["mean"], "o", color=colour, markersize=3.5)
         lines += ax.plot(fit["position"], line["fitted"], color=colour)

@@ -4,10 +4,11 @@ Zarr writes the metadata, but chunks go straight between fsspec and numcodecs. T
 an error instead of a fill value under every zarr version, and a plane decodes into its final place.
 """
 
+import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,14 +18,21 @@ import numpy as np
 from dask.base import tokenize
 from fsspec import AbstractFileSystem
 
-from msgaze import schema
+from msgaze import _graphs, schema
 from msgaze.errors import StoreError, some
+from msgaze.store.location import put
 
 _CHECKSUM = numcodecs.CRC32C(location="end")
 _TEXT = numcodecs.VLenUTF8()
 FINGERPRINT = "msgaze_fingerprint"
 
 numcodecs.blosc.use_threads = False  # As importing zarr also sets: Dask owns the threads.
+
+
+class Damaged(StoreError):
+    """A chunk cannot be used."""
+
+    fault: str
 
 
 def shuffle(dtype: np.dtype) -> str:
@@ -98,38 +106,48 @@ class StoredArray:
                 chunk[inside] = block[part]
             flat = np.ascontiguousarray(chunk, self.dtype).reshape(-1)
             sealed = _CHECKSUM.encode(blosc.encode(_TEXT.encode(flat) if self.dtype == object else flat))
-            key = self.key(index)
-            self.fs.makedirs(key.rpartition("/")[0], exist_ok=True)
-            self.fs.pipe_file(key, sealed.tobytes())
+            put(self.fs, self.key(index), sealed.tobytes())
             checksums[index] = sealed[-4:].tobytes()
         return checksums
 
-    def fetch(self, index: tuple[int, ...], scenes: np.ndarray | None = None) -> Any:
-        """The compressed bytes of a chunk, checked."""
+    def indices(self) -> list[tuple[int, ...]]:
+        return list(np.ndindex(*(-(-n // step) for n, step in zip(self.shape, self.chunks, strict=True))))
+
+    def held(self, index: tuple[int, ...], scenes: np.ndarray | None) -> list[str]:
+        """The scenes in a chunk."""
+        if scenes is None or self.dims[:1] != ("scene",):
+            return []
+        return list(scenes[index[0] * self.chunks[0] :][: self.chunks[0]])
+
+    def fingerprint(self, checksums: Mapping[tuple[int, ...], Any]) -> str:
+        return hashlib.sha256(
+            repr((self.shape, self.dtype.str, sorted(checksums.items()))).encode()
+        ).hexdigest()[:32]
+
+    def fetch(self, index: tuple[int, ...], scenes: np.ndarray | None = None) -> tuple[Any, bytes]:
+        """The compressed bytes of a chunk, checked, and their checksum."""
         try:
-            return _CHECKSUM.decode(self._long_enough(self.fs.cat_file(self.key(index))))
+            sealed = self.fs.cat_file(self.key(index))
+            # Shorter than Blosc's header is no chunk, though four zero bytes are the checksum of nothing.
+            if len(sealed) >= 20:
+                return _CHECKSUM.decode(sealed), sealed[-4:]
+            fault = "is empty or cut short"
         except FileNotFoundError:
             fault = "is missing"
-        except (RuntimeError, ValueError):
+        except RuntimeError:
             fault = "is damaged (its checksum fails)"
-        held = ""
-        if scenes is not None and self.dims[:1] == ("scene",):
-            held = f" It holds scene {some(scenes[index[0] * self.chunks[0] :][: self.chunks[0]])}."
-        raise StoreError(
+        held = f" It holds scene {some(names)}." if (names := self.held(index, scenes)) else ""
+        error = Damaged(
             f"Chunk {self.key(index)} {fault}.{held} Restore it from a copy, or build the store again."
         )
-
-    @staticmethod
-    def _long_enough(sealed: bytes) -> bytes:
-        if len(sealed) < 20:  # Blosc's header and the checksum. Four zero bytes would pass as "nothing".
-            raise ValueError
-        return sealed
+        error.fault = fault
+        raise error
 
     def read(self, region: tuple[slice, ...], out: np.ndarray, scenes: np.ndarray | None = None) -> None:
         """Fill `out` with a region, scaled to 0..1 where it is of another type than the store."""
         bit_depth = self.attrs.get("bit_depth") if self.dtype.kind in "iu" else None
         for index, inside, part in self.pieces(region):
-            packed, target = self.fetch(index, scenes), out[part]
+            packed, target = self.fetch(index, scenes)[0], out[part]
             if self.dtype == object:
                 target[...] = _TEXT.decode(numcodecs.blosc.decompress(packed)).reshape(self.chunks)[inside]
             elif target.shape == self.chunks and target.dtype == self.dtype and target.flags.c_contiguous:
@@ -159,7 +177,7 @@ class StoredArray:
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LazyReader:
     """Serves the slices that Dask asks for. `rows` picks and orders the stored scenes."""
 
@@ -206,9 +224,15 @@ class LazyReader:
         """Chunks of whole stored chunks, joined along the first dim up to `budget` bytes."""
         chunks = list(self.stored.chunks)
         chunks[0] *= max(1, budget // (math.prod(chunks) * self.dtype.itemsize))
-        token = tokenize(self.stored.path, self.stored.attrs[FINGERPRINT], self.rows, chunks)
-        name = f"read-{self.stored.path.rpartition('/')[2]}-{token}"
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        return da.from_array(
-            self, tuple(chunks), name, asarray=False, fancy=False, meta=meta, inline_array=True
+        return self.chunked(tuple(chunks))
+
+    def chunked(self, chunks: Any) -> da.Array:
+        token = tokenize(self.stored.path, self.stored.attrs[FINGERPRINT], self.scenes, self.rows, chunks)
+        name, meta = (
+            f"read-{self.stored.path.rpartition('/')[2]}-{token}",
+            np.empty((0,) * self.ndim, self.dtype),
         )
+        array = da.from_array(self, chunks, name, asarray=False, fancy=False, meta=meta, inline_array=True)
+        if self.stored.dims[-2:] == schema.PLANE:
+            _graphs.SOURCES[name] = self
+        return array

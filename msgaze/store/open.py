@@ -5,31 +5,40 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import fsspec
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from msgaze import blocks, schema
-from msgaze.errors import StoreError
+from msgaze.errors import InputError, StoreError
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.store.chunks import FINGERPRINT, LazyReader, StoredArray
+from msgaze.store.collection import join
+from msgaze.store.location import Location, PathLike, StorageOptions
 
-PathLike = str | os.PathLike[str]
 _TABLE_BYTES = 4 << 20
 
 
-def open_dataset(path: PathLike) -> xr.Dataset:
+def open_dataset(
+    path: PathLike | Sequence[PathLike], *, storage_options: StorageOptions = None
+) -> xr.Dataset:
     """Open a store lazily. Only its labels and sizes are read.
 
     `cube` opens as float32, with integers scaled to 0..1 and NaN outside each scene. Where the store has
     fixations, `heatmap` is drawn from them on demand, with the study's settings.
+
+    A list of stores opens as one collection, joined by their scenes, observers and tasks. A path may be a URL
+    such as s3://bucket/study.zarr; `storage_options` go to fsspec, and travel with the tasks.
     """
-    ds = open_store(path)
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    stores = {os.fspath(p): open_store(p, storage_options=storage_options) for p in paths}
+    if not paths or len(stores) < len(paths):
+        raise InputError(f"Give one or more different stores, not {paths}.")
+    ds = join(stores) if len(stores) > 1 else stores.popitem()[1]
     return ds if "heatmap" in ds else with_heatmap(ds)
 
 
-def is_store(path: PathLike) -> bool:
+def is_store(path: PathLike | Location) -> bool:
     try:
         read_root(path)
     except StoreError:
@@ -37,16 +46,18 @@ def is_store(path: PathLike) -> bool:
     return True
 
 
-def read_root(path: PathLike) -> tuple[dict[str, Any], dict[str, StoredArray]]:
+def read_root(source: PathLike | Location) -> tuple[dict[str, Any], dict[str, StoredArray]]:
     """A store's attributes and arrays."""
-    fs, root = fsspec.url_to_fs(os.fspath(path))
+    fs, root, path = Location.of(source)
     try:
         document = json.loads(fs.cat_file(f"{root}/zarr.json"))
         attrs = dict(document["attributes"])
         version, members = attrs["msgaze_format"], document["consolidated_metadata"]["metadata"]
     except (FileNotFoundError, NotADirectoryError):
         fault = "is not a store, or its writing never finished" if fs.exists(root) else "does not exist"
-        raise StoreError(f"{path} {fault}. Build a store with `msgaze ingest`.") from None
+        raise StoreError(
+            f"{path} {fault}. Run the command that builds it, such as `msgaze ingest`."
+        ) from None
     except (ValueError, KeyError, TypeError):
         raise StoreError(f"{path} is not a msgaze store, or its zarr.json is damaged.") from None
     if version != schema.FORMAT_VERSION:
@@ -56,9 +67,12 @@ def read_root(path: PathLike) -> tuple[dict[str, Any], dict[str, StoredArray]]:
     return attrs, {name: StoredArray.from_metadata(fs, f"{root}/{name}", m) for name, m in members.items()}
 
 
-def open_store(path: PathLike, scenes: Sequence[str] | None = None) -> xr.Dataset:
+def open_store(
+    path: PathLike | Location, scenes: Sequence[str] | None = None, storage_options: StorageOptions = None
+) -> xr.Dataset:
     """What a store holds, and nothing derived. `scenes` picks and orders scenes without moving pixels."""
-    attrs, arrays = read_root(path)
+    place = Location.of(path, storage_options)
+    attrs, arrays = read_root(place)
     coord_names = {*attrs.pop("coordinates", "").split(), *(n for n, a in arrays.items() if a.dims == (n,))}
     small = {name for name, a in arrays.items() if len(a.dims) <= (name in coord_names)}
     frame = xr.Dataset(coords={n: _variable(arrays[n], arrays[n].load()) for n in sorted(small)})
@@ -68,7 +82,7 @@ def open_store(path: PathLike, scenes: Sequence[str] | None = None) -> xr.Datase
     rows = None
     if scenes is not None and "scene" in frame.indexes:
         positions = frame["scene"].copy(data=np.arange(frame.sizes["scene"]))
-        rows = schema.match(positions, {"scene": pd.Index(scenes)}, str(path)).values
+        rows = schema.match(positions, {"scene": pd.Index(scenes)}, place.name).values
         frame = frame.isel(scene=rows)
     variables = {}
     for name in sorted(set(arrays) - small):

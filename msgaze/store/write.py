@@ -1,12 +1,12 @@
 """Writing a dataset as a store: once, losslessly, and with its root metadata last."""
 
-import hashlib
 import json
 import math
-import os
 import warnings
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,16 @@ import dask.array as da
 import fsspec
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
-from msgaze import blocks, schema
+from msgaze import _graphs, blocks, schema
 from msgaze.errors import InputError, StoreError, some
 from msgaze.maps.heatmap import is_derived, with_heatmap
 from msgaze.store import chunks
-from msgaze.store.chunks import FINGERPRINT, StoredArray
+from msgaze.store.chunks import FINGERPRINT, Damaged, StoredArray
+from msgaze.store.location import Location, PathLike, StorageOptions, put
 from msgaze.store.open import is_store
-from msgaze.store.staging import staged
+from msgaze.store.staging import staged_store
 
 _TABLE_BYTES = 2 << 20  # A chunk of gaze or scores holds many scenes.
 _SMALL_PLANE_BYTES = 256 << 10  # Hyperspectral cubes of tiny planes share chunks, up to this size.
@@ -34,34 +36,52 @@ class _Inexact(Exception):
 
 def write_dataset(
     ds: xr.Dataset | xr.DataArray,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     heatmap: bool = False,
     overwrite: bool = False,
+    resume: bool = False,
+    scenes_per_chunk: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> None:
-    """Compute a dataset, or an array of maps, into a new Zarr store.
+    """Compute a dataset, or an array of maps, into a new Zarr store. Until it is whole, nothing opens it.
 
-    The `heatmap` that comes with a dataset is drawn faster than it is read, and is stored only with
-    `heatmap=True`. `overwrite=True` builds the new store beside the old one and then swaps them; it
-    never replaces anything but a msgaze store. A write that fails leaves nothing behind.
+    Parameters
+    ----------
+    heatmap
+        Also store the `heatmap` that comes with a dataset, though it is drawn faster than it is read.
+    overwrite
+        Build the new store beside the old one, then swap them. Only a local msgaze store is ever replaced.
+    resume
+        Keep the finished chunks of an interrupted write, and use them when the same computation is written
+        again. msgaze's own readers notice changed files; a Dask graph of your own must name its inputs too.
+    scenes_per_chunk
+        For variables other than images and maps; by default as many as fill 2 MiB.
     """
     if isinstance(ds, xr.DataArray):
         ds = ds.to_dataset(name=ds.name or "maps")
+    schema.check_limits(ds.sizes, "The dataset")
     if "heatmap" in ds and is_derived(ds["heatmap"]):
         ds = ds.drop_vars("heatmap")
     if heatmap and "heatmap" not in ds:
         schema.FIXATION_X.of(ds)
         ds = with_heatmap(ds)
-    ds = _canonical(ds)
-    target = Path(path).expanduser()
-    if overwrite and target.exists() and not is_store(target):
+    ds, place = _canonical(ds), Location.of(path, storage_options)
+    if overwrite and place.is_local and Path(place.root).exists() and not is_store(place):
         raise StoreError(f"{path} is not a msgaze store, so it is not overwritten. Choose another name.")
+
+    def attempt(ds: xr.Dataset) -> None:
+        contents = sorted((str(name), v.dims, v.data) for name, v in ds.variables.items())
+        job = tokenize(version("msgaze"), scenes_per_chunk, contents) if resume else None
+        with staged_store(place, overwrite, job) as root:
+            _write(ds, place.fs, root, scenes_per_chunk)
+
     try:
-        with staged(path, overwrite) as folder:
-            _write(ds, folder.as_posix())
+        attempt(ds)
     except _Inexact:
-        cube = ds["cube"].drop_attrs(deep=False).assign_attrs(_without_depth(ds["cube"].attrs))
-        write_dataset(ds.assign(cube=cube), path, overwrite=overwrite)
+        attempt(
+            ds.assign(cube=ds["cube"].drop_attrs(deep=False).assign_attrs(_without_depth(ds["cube"].attrs)))
+        )
 
 
 def _without_depth(attrs: dict[str, Any]) -> dict[str, Any]:
@@ -101,10 +121,10 @@ def _canonical(ds: xr.Dataset) -> xr.Dataset:
     return out
 
 
-def _write(ds: xr.Dataset, root: str) -> None:
-    fs = fsspec.filesystem("file")
+def _write(ds: xr.Dataset, fs: fsspec.AbstractFileSystem, root: str, scenes_per_chunk: int | None) -> None:
     plans = {
-        str(name): _plan(fs, f"{root}/{name}", variable) for name, variable in sorted(ds.variables.items())
+        str(name): _plan(fs, f"{root}/{name}", variable, scenes_per_chunk)
+        for name, variable in sorted(ds.variables.items())
     }
     attrs = _plain(ds.attrs) | {"msgaze_format": schema.FORMAT_VERSION}
     if coords := sorted(str(name) for name in ds.coords if name not in ds.dims):
@@ -115,15 +135,19 @@ def _write(ds: xr.Dataset, root: str) -> None:
         kernel = partial(_levels, plans["cube"].attrs["bit_depth"])
         levels = blocks.per_plane(kernel, blocks.planes(cube), sizes, plans["cube"].dtype)
         variables["cube"] = levels.variable.transpose(*cube.dims)
-    (checksums,) = dask.compute({name: _tasks(plan, variables[name]) for name, plan in plans.items()})
+    # A chunk that passes its checksum is finished work, so resuming needs no journal.
+    fs.invalidate_cache()
+    present = set(fs.find(root))
+    jobs = {name: _Job.of(plan, variables[name], present) for name, plan in plans.items()}
+    lazy = {name: job for name, job in jobs.items() if job.tasks is not None}
+    tasks = _graphs.with_folds_done([job.tasks for job in lazy.values()])
+    for job, parts in zip(lazy.values(), dask.compute(*tasks), strict=True):
+        job.checksums.update(item for part in parts.flat for item in part.items())
     for name, plan in plans.items():
-        found = sorted(item for part in np.ravel(checksums[name]) for item in part.items())
-        digest = hashlib.sha256(repr((plan.shape, plan.dtype, found)).encode()).hexdigest()[:32]
-        plans[name] = replace(plan, attrs=plan.attrs | {FINGERPRINT: digest})
+        plans[name] = replace(plan, attrs=plan.attrs | {FINGERPRINT: plan.fingerprint(jobs[name].checksums)})
     metadata = _metadata(plans, attrs)
     for key in sorted(metadata, key=lambda key: key == "zarr.json"):
-        fs.makedirs(f"{root}/{key}".rpartition("/")[0], exist_ok=True)
-        fs.pipe_file(f"{root}/{key}", metadata[key].to_bytes())
+        put(fs, f"{root}/{key}", metadata[key].to_bytes())
 
 
 def _plain(attrs: dict[Any, Any]) -> dict[str, Any]:
@@ -139,7 +163,9 @@ def _plain(attrs: dict[Any, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(attrs, default=convert))
 
 
-def _plan(fs: fsspec.AbstractFileSystem, path: str, variable: xr.Variable) -> StoredArray:
+def _plan(
+    fs: fsspec.AbstractFileSystem, path: str, variable: xr.Variable, scenes_per_chunk: int | None
+) -> StoredArray:
     dtype = np.dtype(object) if variable.dtype.kind in "OUT" else np.dtype(variable.dtype).newbyteorder("=")
     attrs = _plain(variable.attrs)
     if path.endswith("/cube"):
@@ -159,23 +185,44 @@ def _plan(fs: fsspec.AbstractFileSystem, path: str, variable: xr.Variable) -> St
             chunk[variable.get_axis_num("band")] = min(max(fit, 1), variable.sizes["band"])
     elif shape:
         chunk = [min(shape[0], max(1, _TABLE_BYTES // (math.prod(shape[1:]) * dtype.itemsize))), *shape[1:]]
+        if scenes_per_chunk and variable.dims[0] == "scene" and variable.ndim > 1:
+            chunk[0] = min(shape[0], scenes_per_chunk)
     else:
         chunk = []
     return StoredArray(fs, path, variable.shape, tuple(chunk), dtype, tuple(map(str, variable.dims)), attrs)
 
 
-def _tasks(plan: StoredArray, variable: xr.Variable) -> Any:
-    """The checksums of the written chunks, lazily where the data is lazy. One task owns each chunk."""
-    if variable.chunks is None or variable.ndim == 0 or variable.size == 0:
-        return _store(variable.values, plan, tuple(slice(0, n) for n in variable.shape))
-    aligned = [
-        have if all(size % step == 0 for size in have[:-1]) else blocks.split(sum(have), step)
-        for have, step in zip(variable.chunks, plan.chunks, strict=True)
-    ]
-    data = variable.data.rechunk(tuple(aligned))
-    regions = da.core.ArraySliceDep(data.chunks)
-    meta = np.empty((0,) * data.ndim, object)
-    return da.map_blocks(_store, data, plan, regions, chunks=(1,) * data.ndim, meta=meta, token="write")
+@dataclass
+class _Job:
+    """The checksums of a variable's finished chunks, and the tasks for the rest. One task owns each chunk."""
+
+    checksums: dict[tuple[int, ...], bytes]
+    tasks: Any = None
+
+    @classmethod
+    def of(cls, plan: StoredArray, variable: xr.Variable, present: set[str]) -> "_Job":
+        if variable.chunks is None or variable.ndim == 0 or variable.size == 0:
+            return cls(_store(variable.values, plan, tuple(slice(0, n) for n in variable.shape)).item())
+        aligned = [
+            have if all(size % step == 0 for size in have[:-1]) else blocks.split(sum(have), step)
+            for have, step in zip(variable.chunks, plan.chunks, strict=True)
+        ]
+        data = variable.data.rechunk(tuple(aligned))
+        regions, meta = da.core.ArraySliceDep(data.chunks), np.empty((0,) * data.ndim, object)
+        tasks = da.map_blocks(_store, data, plan, regions, chunks=(1,) * data.ndim, meta=meta, token="write")
+        job = cls({})
+        for index in plan.indices() if present else ():
+            if plan.key(index) in present:
+                with suppress(Damaged):
+                    job.checksums[index] = plan.fetch(index)[1]
+        if not job.checksums:
+            return cls({}, tasks)
+        left = [
+            b
+            for b in np.ndindex(data.numblocks)
+            if any(i not in job.checksums for i, *_ in plan.pieces(regions[b]))
+        ]
+        return cls(job.checksums, _graphs.some_blocks(tasks, left) if left else None)
 
 
 def _store(block: np.ndarray, plan: StoredArray, region: tuple[slice, ...]) -> np.ndarray:

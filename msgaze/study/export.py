@@ -13,7 +13,7 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, choose, some
 from msgaze.metrics.scoring import is_absent
-from msgaze.store.staging import staged
+from msgaze.store.staging import refuse_existing, staged
 
 MAP_FORMATS = {"png8": ".png", "png16": ".png", "npy": ".npy"}
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -107,13 +107,21 @@ def as_text(table: pd.DataFrame, separator: str = ",") -> str:
     return table.rename(columns=guarded).to_csv(sep=separator, index=False, lineterminator="\r\n")
 
 
-def check_table_path(path: str | os.PathLike[str]) -> str:
+def check_scores(results: xr.Dataset) -> xr.Dataset:
+    if {"y", "fixation", "sample"} & set(results.dims):
+        raise InputError("This holds images or gaze, not scores. Give the store that a sweep wrote.")
+    return results
+
+
+def check_table_path(path: str | os.PathLike[str], overwrite: bool) -> str:
+    """The table's type. Call it before long work, as it also refuses an existing file."""
+    refuse_existing(path, overwrite)
     return choose(f"type of table for {path}:", Path(path).suffix.lower(), TABLE_SUFFIXES)
 
 
 def write_table(results: xr.Dataset, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write results as CSV, TSV or Parquet, by the file's extension, with a row per cell."""
-    suffix = check_table_path(path)
+    suffix = check_table_path(path, overwrite)
     with staged(path, overwrite) as file:
         table = to_table(results)
         if suffix == ".parquet":

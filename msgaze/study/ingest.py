@@ -1,6 +1,5 @@
 """From a lab's files to a store: read, place, detect, exclude, tile, write."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +25,12 @@ from msgaze.readers.folders import fill, matching, natural, without_extension
 from msgaze.readers.gaze import read_recording
 from msgaze.readers.parts import Parts
 from msgaze.readers.recording import Recording
+from msgaze.store.location import Location, PathLike, StorageOptions
 from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 from msgaze.study import recipe as recipes
 from msgaze.study.recipe import Recipe
 
-PathLike = str | os.PathLike[str]
 _SHARED = ("path", *schema.TRIAL, "origin", "index_base")
 
 
@@ -48,14 +47,15 @@ def ingest(
     sigma_px: float | None = None,
     weight: str | None = None,
     overwrite: bool = False,
+    storage_options: StorageOptions = None,
 ) -> list[str]:
     """Build a store, and return notes on what was read and left out.
 
     Give a `recipe`; or `images` with `fixations` or `gaze`; or a `layout` with its `source`. With a recipe,
     `source` is the folder that its paths start from, in place of the recipe's own, and the other arguments
-    replace its entries.
+    replace its entries. The same call continues an interrupted ingest.
     """
-    refuse_existing(Path(store), overwrite)
+    refuse_existing(Location.of(store, storage_options), overwrite)
     content = recipes.read_toml(Path(recipe)) if recipe else {}
     if bool(layout) != bool(source) and not (recipe and source):
         raise InputError("--layout and --source go together.")
@@ -76,7 +76,7 @@ def ingest(
         content["heatmap"] = kept | settings
     root = (Path(source) if source else Path(recipe).parent) if recipe else Path()
     ds, notes = read_study(recipes.checked(content, root, recipe or "The options"))
-    write_dataset(ds, store, overwrite=overwrite)
+    write_dataset(ds, store, overwrite=overwrite, resume=True, storage_options=storage_options)
     return notes
 
 

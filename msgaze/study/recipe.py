@@ -177,7 +177,7 @@ def checked(content: dict[str, Any], root: Path, name: object) -> Recipe:
     try:
         recipe = Recipe.model_validate(content, context={"root": root})
     except ValidationError as error:
-        faults += [_worded(fault) for fault in error.errors()]
+        faults += [worded(fault, [Screen, Gaze, *_Section.__subclasses__()]) for fault in error.errors()]
     if len(faults) > 1:
         raise InputError("\n  ".join([f"{name} has {len(faults)} faults:", *faults]))
     if faults:
@@ -185,12 +185,12 @@ def checked(content: dict[str, Any], root: Path, name: object) -> Recipe:
     return recipe
 
 
-def _worded(fault: Any) -> str:
+def worded(fault: Any, sections: list[type[BaseModel]]) -> str:
+    """One of pydantic's errors as a line. `sections` have the keys to suggest for an unknown one."""
     where = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(
         "."
     )
     if fault["type"] == "extra_forbidden":
-        sections: list[type[BaseModel]] = [Screen, Gaze, *_Section.__subclasses__()]
         known = {key for section in sections for key in section.model_fields}
         near = difflib.get_close_matches(fault["loc"][-1], known - {fault["loc"][-1]}, n=1)
         return f"{where}: unknown key" + (f"; did you mean {near[0]}?" if near else "")

@@ -1,0 +1,231 @@
+"""Sweeps: models x bands x sigmas x weights x metrics, in one pass over the images."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks, schema
+from msgaze import weights as weighting
+from msgaze.analysis.models import baseline_maps, named_maps, named_model, write_results
+from msgaze.errors import InputError, choose, some
+from msgaze.imaging.bands import cube_of, rgb_bands, stretch
+from msgaze.maps import points as pt
+from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.heatmap import may_be_absent
+from msgaze.metrics import scoring
+from msgaze.metrics.engine import Options, Truths
+from msgaze.models.predict import MODELS, Model, model_name, predictor
+from msgaze.store.location import PathLike, StorageOptions
+from msgaze.store.open import open_store
+
+Source = Model | xr.DataArray
+RGB, ALL, EACH = "rgb", "all", "each"
+_BATCH_PIXELS = 80_000_000  # Of maps scored: about a second of work, which is the most that a kill can cost.
+
+
+@dataclass(frozen=True)
+class _View:
+    """What a model is shown of the cube."""
+
+    bands: tuple[int, ...]
+    colour: bool = False
+    stretched: bool = False
+
+    def of(self, cube: np.ndarray) -> np.ndarray:
+        image = cube[self.bands[0] :][:1] if len(self.bands) == 1 else cube[list(self.bands)]
+        return np.array([stretch(plane) for plane in image]) if self.stretched else image
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One model: a function for each view, or else the name of the input that holds its maps."""
+
+    functions: tuple[Callable[..., None], ...] = ()
+    given: str = ""
+    absent_is_nan: bool = False
+
+
+def sweep(
+    ds: xr.Dataset,
+    out: PathLike | None = None,
+    *,
+    models: Sequence[Source] | Mapping[str, Source] = ("rare",),
+    bands: Sequence[str] | None = None,
+    sigma_px: Numbers | None = None,
+    sigma_deg: Numbers | None = None,
+    weights: weighting.Weights | Sequence[weighting.Weights] = None,
+    metrics: scoring.Metrics = None,
+    convention: str = "tuebingen",
+    baseline: xr.DataArray | str = "uniform",
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> xr.Dataset:
+    """Score every model on every band against every ground truth.
+
+    One task reads a batch of scenes, makes each prediction once, ranks it once, and scores it under all sigmas
+    and weights. With `out`, the workers write a result store, which is returned opened; the same call
+    continues it after any interruption. Without `out` the result is lazy.
+
+    Parameters
+    ----------
+    models
+        Built-in models, "center-bias", functions as for `predict`, and maps or their folders and stores; as a
+        dict to name them. Maps without a `band` dim score the same under every band.
+    bands
+        What the models see: "rgb", "all" bands together, "each" band alone, or bands by name. By default
+        they see the RGB image, and the result has no `band` dim.
+    weights
+        Several add the dim `weights`.
+
+    Examples
+    --------
+    >>> import msgaze as mg
+    >>> ds = mg.simulate.study(scenes=3)
+    >>> dict(mg.sweep(ds, models=["rare", "center-bias"], bands=["rgb", "each"], sigma_px=[5, 10]).nss.sizes)
+    {'scene': 3, 'task': 2, 'sigma_px': 2, 'model': 2, 'band': 9}
+    """
+    chosen, sources = scoring.options(metrics, convention), _named(models, ds)
+    needs_images = any(not isinstance(source, xr.DataArray) for source in sources.values())
+    views = _views(ds, bands) if needs_images or bands else {RGB: _View(())}
+    inputs: dict[str, blocks.Input | None] = {
+        "cube": blocks.planes(cube_of(ds), "band") if needs_images else None
+    }
+    entries = []
+    for i, (name, source) in enumerate(sources.items()):
+        if isinstance(source, xr.DataArray):
+            inputs[f"maps{i}"] = _given(name, source, list(views) if bands else None)
+            entries.append(_Entry(given=f"maps{i}", absent_is_nan=may_be_absent(source)))
+        else:
+            entries.append(
+                _Entry(
+                    tuple(predictor(source, v.colour) for v in views.values()), "", isinstance(source, str)
+                )
+            )
+    points, blur = pt.fixation_points(ds, _weights(ds, weights)), Blur.of(ds, sigma_px, sigma_deg)
+    floor = baseline_maps(baseline, ds) if isinstance(baseline, str) else baseline
+    inputs |= {"points": pt.as_input(points, "observer")} | scoring.truth_inputs(
+        ds, points, "observer", blur, floor, chosen
+    )
+    kernel = partial(_sweep, chosen, tuple(entries), tuple(views.values()))
+    shape = {"model": len(entries), "band": len(views), "metric": len(chosen.metrics)}
+    scores = blocks.per_scene(kernel, inputs, ds, shape, np.float64, lazy=out is not None)
+    scores = scores.assign_coords(model=schema.labels(list(sources)), band=schema.labels(list(views)))
+    scores = scores if bands else scores.isel(band=0, drop=True)
+    table = schema.scenes(ds)
+    batch = max(
+        1, _BATCH_PIXELS // (len(entries) * len(views) * int((table["height"] * table["width"]).max()))
+    )
+    if out is not None and "scene" in scores.dims:
+        batch = min(batch, -(-len(table) // 16))
+        scores = scores.chunk(dict.fromkeys(scores.dims, -1) | {"scene": batch})
+    result = scoring.as_dataset(scores, chosen, floor, **blur.attrs, **points.attrs)
+    if out is None:
+        return result
+    write_results(
+        result, ds, out, overwrite=overwrite, storage_options=storage_options, scenes_per_chunk=batch
+    )
+    return open_store(out, storage_options=storage_options)
+
+
+def _named(models: Sequence[Source] | Mapping[str, Source], ds: xr.Dataset) -> dict[str, Source]:
+    def resolved(source: Source) -> Source:
+        if isinstance(source, os.PathLike):
+            source = os.fspath(source)
+        if not isinstance(source, str) or source in MODELS:
+            return source
+        if ":" in source and "://" not in source and not Path(source).exists():
+            return named_model(source)
+        if "/" not in source and "." not in source and not Path(source).exists():
+            choose("model or folder", source, [*MODELS, "center-bias"])
+        return named_maps([source], ds).popitem()[1]
+
+    if isinstance(models, Mapping):
+        return {name: resolved(source) for name, source in models.items()}
+    sources = [resolved(source) for source in ([models] if isinstance(models, str) else models)]
+    names = [str(s.name or "maps") if isinstance(s, xr.DataArray) else model_name(s) for s in sources]
+    if not names or len(set(names)) < len(names):
+        raise InputError(
+            f"A sweep needs one or more models with different names, not {some(names) or 'none'}."
+        )
+    return dict(zip(names, sources, strict=True))
+
+
+def _views(ds: xr.Dataset, bands: Sequence[str] | None) -> dict[str, _View]:
+    cube = cube_of(ds)
+    names, views = list(map(str, cube["band"].values)), {}
+    for name in [bands] if isinstance(bands, str) else bands or [RGB]:
+        if choose("band", str(name), [RGB, ALL, EACH, *names]) == RGB or (
+            name == ALL and set(names) == set(schema.RGB)
+        ):
+            chosen, stretched = rgb_bands(cube)
+            views[name] = _View(tuple(chosen), True, stretched)
+        elif name == ALL:
+            views[name] = _View(tuple(range(len(names))))
+        else:
+            views |= {band: _View((names.index(band),)) for band in (names if name == EACH else [str(name)])}
+    return views
+
+
+def _given(name: str, maps: xr.DataArray, bands: list[str] | None) -> blocks.Input:
+    extra = set(schema.check_planes(maps, name).dims) - {"scene", *schema.PLANE}
+    if extra - ({"band"} if bands else set()):
+        raise InputError(
+            f"The maps of {name} vary over {some(extra)}. Select one, or for bands list them under `bands`."
+        )
+    if not extra:
+        return blocks.planes(maps.expand_dims("view", -3), "view")
+    return blocks.planes(schema.match(maps, {"band": xr.Variable("band", bands).to_index()}, name), "band")
+
+
+def _weights(ds: xr.Dataset, weights: Any) -> weighting.Weights:
+    """Several weightings as one array over `weights`, in which each one's own dims are spelt out."""
+    if not isinstance(weights, list | tuple):
+        return weights
+    if len(weights) == 1:
+        return weights[0]
+    flat = {}
+    for spec in weights:
+        array, name = weighting.resolve(ds, spec)
+        array = weighting.none(ds) * (1 if array is None else array)
+        dims = [dim for dim in array.dims if dim not in schema.FIXATION_X.dims]
+        for index in np.ndindex(*(array.sizes[dim] for dim in dims)):
+            one = array.isel(dict(zip(dims, index, strict=True)))
+            label = name + "".join(f" at {dim}={one[dim].item()}" for dim in dims)
+            if label in flat:
+                raise InputError(f"Two weightings are both named {label}. Rename one.")
+            flat[label] = one.drop_vars(
+                [n for n, c in one.coords.items() if not c.dims and n not in ds.coords]
+            )
+    return xr.concat(flat.values(), xr.Variable("weights", schema.labels(list(flat)))).rename("several")
+
+
+def _sweep(
+    chosen: Options,
+    entries: tuple[_Entry, ...],
+    views: tuple[_View, ...],
+    scene: blocks.Scene,
+    out: np.ndarray,
+    cube: np.ndarray | None = None,
+    **inputs: np.ndarray,
+) -> None:
+    given = {entry.given: inputs.pop(entry.given) for entry in entries if entry.given}
+    n_free = out.ndim - 3
+    truths, plane = Truths(scene, chosen, n_free, **inputs), np.empty(scene.shape, np.float32)
+    for v, view in enumerate(views):
+        image = None if cube is None else view.of(cube[(0,) * n_free])
+        for m, entry in enumerate(entries):
+            if not entry.given:
+                entry.functions[v](scene, image, plane)
+                maps = plane.reshape((1,) * n_free + scene.shape)
+            elif v < given[entry.given].shape[-3]:
+                maps = given[entry.given][..., v, :, :]
+            else:
+                out[..., m, v, :] = out[..., m, 0, :]
+                continue
+            scoring.score_maps(out[..., m, v, :], maps, truths, entry.absent_is_nan, again=True)
