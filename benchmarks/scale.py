@@ -56,7 +56,8 @@ def sweep_row(options, name, gaze, cubes=None, workers=2, grid=BY_BAND):
         _sweep, gaze, cubes, options.work / "swept.zarr", workers, grid
     )
     n = len(nss)
-    note = f"worker {peak:.2f} GB, scheduler with client {client:.2f} GB; {tasks / n:.2f} tasks and {cpu / n * 1e3:.2f} ms of theirs a scene"
+    note = f"worker {peak:.2f} GB, scheduler with client {client:.2f} GB; "
+    note += f"{tasks / n:.2f} tasks and {cpu / n * 1e3:.2f} ms of theirs a scene"
     return (
         Row(name, seconds, unit="run", note=note, holds=peak < 1.5 and bool(np.isfinite(nss).all())),
         (peak, client),
@@ -84,7 +85,8 @@ def tenfold(options):
     row, more, tenfold_nss = sweep_row(options, "sweep, ten times as many", gaze, cubes)
     agree("tenfold", tenfold_nss[: len(nss)], nss, 0)
     growth = (2 * more[0] + more[1]) / (2 * peaks[0] + peaks[1])
-    row.note += f"; {row.ours / base.ours:.1f} times the time; memory {more[0] / peaks[0]:.2f} times a worker, {growth:.2f} in all"
+    row.note += f"; {row.ours / base.ours:.1f} times the time; "
+    row.note += f"memory {more[0] / peaks[0]:.2f} times a worker, {growth:.2f} in all"
     row.holds &= row.ours <= 11 * base.ours and max(growth, more[0] / peaks[0]) <= 1.25
     yield row
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -49,6 +50,7 @@ def per_scene(
     dtype: Any,
     *,
     maps_drawn: int = 0,
+    most_scenes: int | None = None,
     lazy: bool = False,
 ) -> xr.DataArray:
     """Call `kernel(scene, out, **inputs)` for every scene of `like`, a batch of scenes to a task.
@@ -56,7 +58,7 @@ def per_scene(
     The kernel sees NumPy arrays of shape (free..., core...). Free dims are those of all inputs, in one
     order, of size 1 where an input lacks them. Planes arrive cropped to the scene. It fills `out`, which
     has the free dims and then the dims given here, and starts as zeros; padding becomes NaN.
-    `maps_drawn` per scene sizes the batches where no input holds pixels.
+    `maps_drawn` per scene sizes the batches where no input holds pixels, and `most_scenes` caps them.
     """
     scenes = schema.scenes(like)
     given = _aligned({name: value for name, value in inputs.items() if value is not None}, like, scenes)
@@ -81,6 +83,8 @@ def per_scene(
     if lazy or total_bytes > _EAGER_BYTES or any(array.chunks is not None for array in arrays.values()):
         work = maps_drawn * 4 * int(scenes["height"].max() * scenes["width"].max())
         chunks = _chunks(given, {"scene": len(scenes)} | {d: sizes[d] for d in free}, cell_bytes, work)
+        if most_scenes and max(chunks["scene"]) > most_scenes:
+            chunks["scene"] = split(len(scenes), most_scenes)
         data: Any = _graph(task, scenes, arrays, chunks)
     else:
         data = task(scenes, *(array.values for array in arrays.values()))
@@ -189,9 +193,13 @@ class _Task:
     out: tuple[tuple[str, int], ...]
     dtype: np.dtype
 
-    def __call__(self, scenes: np.ndarray, *blocks: Any) -> np.ndarray:
+    def __call__(
+        self, scenes: np.ndarray, *blocks: Any, readers: Mapping[str, Any] | None = None
+    ) -> np.ndarray:
         arrays = []
         for layout, block in zip(self.layouts, blocks, strict=True):
+            if readers and layout.name in readers:
+                block = readers[layout.name][block]
             while isinstance(block, list):  # Dask wraps the single chunk of each core dim.
                 (block,) = block
             arrays.append(np.expand_dims(block, [i for i, has in enumerate(layout.present) if not has]))
@@ -300,8 +308,20 @@ def _graph(
     task: _Task, scenes: np.ndarray, arrays: dict[str, xr.Variable], chunks: dict[Hashable, tuple[int, ...]]
 ) -> da.Array:
     arguments = [da.from_array(scenes, chunks=(chunks["scene"],), inline_array=True), ("scene",)]
+    readers = {}
     for layout, array in zip(task.layouts, arrays.values(), strict=True):
         target = tuple((n,) if d in layout.core else chunks[d] for d, n in array.sizes.items())
+        if (
+            array.chunks is not None
+            and layout.core[-2:] == schema.PLANE
+            and array.data.name in _graphs.SOURCES
+        ):
+            # Stored pixels are read by the task that needs them, so they never wait in memory or cross the
+            # network. Dask would not fuse the two tasks.
+            reader, outer = _graphs.SOURCES[array.data.name], len(target) - len(layout.core)
+            arguments += [da.core.ArraySliceDep(target[:outer]), array.dims[:outer]]
+            readers[layout.name] = dask.delayed(reader, name=f"reader-{array.data.name}", traverse=False)
+            continue
         if array.chunks is not None:
             data = _graphs.rechunked(array.data, target)
         else:
@@ -317,6 +337,7 @@ def _graph(
         index,
         *arguments,
         new_axes=new_axes,
+        **({"readers": readers} if readers else {}),
         align_arrays=False,
         token=getattr(task.kernel, "func", task.kernel).__name__.strip("_"),
         meta=np.empty((0,) * len(index), task.dtype),

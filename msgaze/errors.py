@@ -11,7 +11,7 @@ class InputError(ValueError):
     """An input or an option cannot be used. The message says what, where and the remedy."""
 
 
-class StoreError(InputError, OSError):
+class StoreError(InputError):
     """A store is missing, damaged, or must not be written."""
 
 

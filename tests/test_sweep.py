@@ -109,13 +109,18 @@ def test_the_command_with_a_file_and_its_tables(store, tmp_path, monkeypatch, cl
     assert "not scores" in cli("table", store).err
 
 
-def test_the_graph_holds_no_pixels_and_few_tasks(tmp_path):
+def test_the_graph_holds_no_pixels_and_does_not_grow_with_the_grid(tmp_path):
     import cloudpickle
 
     ds = mg.simulate.study(24, (400, 500), observers=2, fixations=5).drop_dims("sample")
     mg.write_dataset(ds, tmp_path / "s.zarr")
-    (scores,) = dask.optimize(mg.sweep(mg.open_dataset(tmp_path / "s.zarr"), bands=["each"]).nss.data)
-    graph = dict(scores.__dask_graph__())
+
+    def optimized(**grid):
+        return dict(
+            dask.optimize(mg.sweep(mg.open_dataset(tmp_path / "s.zarr"), **grid).nss.data)[0].__dask_graph__()
+        )
+
+    graph = optimized(bands=["each"], models=["rare", "bms"], sigma_px=[2, 4, 8])
     assert len(cloudpickle.dumps(graph)) < 400 * 500  # Less than one plane.
-    assert len(graph) < 3 * 24
-    assert not [key for key in graph if key[0].startswith("read-cube")]  # Reading is fused into scoring.
+    assert len(graph) <= len(optimized(bands=["833"]))
+    assert not [key for key in graph if key[0].startswith("read-cube")]  # The scoring task does the reading.

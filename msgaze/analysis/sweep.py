@@ -114,15 +114,15 @@ def sweep(
     )
     kernel = partial(_sweep, chosen, tuple(entries), tuple(views.values()))
     shape = {"model": len(entries), "band": len(views), "metric": len(chosen.metrics)}
-    scores = blocks.per_scene(kernel, inputs, ds, shape, np.float64, lazy=out is not None)
+    table = schema.scenes(ds)
+    pixels = len(entries) * len(views) * int((table["height"] * table["width"]).max())
+    batch = max(1, min(_BATCH_PIXELS // pixels, len(table) // 16))
+    scores = blocks.per_scene(kernel, inputs, ds, shape, np.float64, most_scenes=batch, lazy=out is not None)
     scores = scores.assign_coords(model=schema.labels(list(sources)), band=schema.labels(list(views)))
     scores = scores if bands else scores.isel(band=0, drop=True)
-    table = schema.scenes(ds)
-    batch = max(
-        1, _BATCH_PIXELS // (len(entries) * len(views) * int((table["height"] * table["width"]).max()))
-    )
     if out is not None and "scene" in scores.dims:
-        batch = min(batch, -(-len(table) // 16))
+        step = max(scores.chunksizes["scene"])
+        batch = max(batch // step, 1) * step
         scores = scores.chunk(dict.fromkeys(scores.dims, -1) | {"scene": batch})
     result = scoring.as_dataset(scores, chosen, floor, **blur.attrs, **points.attrs)
     if out is None:
@@ -130,7 +130,7 @@ def sweep(
     write_results(
         result, ds, out, overwrite=overwrite, storage_options=storage_options, scenes_per_chunk=batch
     )
-    return open_store(out, storage_options=storage_options)
+    return open_store(out, storage_options=storage_options)[list(result)]
 
 
 def _named(models: Sequence[Source] | Mapping[str, Source], ds: xr.Dataset) -> dict[str, Source]:

@@ -49,7 +49,7 @@ def sweep(
         "weights": weights or None,
     }
     given |= {"sigma_px": o.numbers(sigma_px), "sigma_deg": o.numbers(sigma_deg)}
-    options = (read_sweep(config) if config else {}) | {
+    options: dict[str, Any] = (read_sweep(config) if config else {}) | {
         name: value
         for name, value in (given | {"convention": convention, "baseline": baseline}).items()
         if value is not None

@@ -102,6 +102,8 @@ def _on_shared_dims(parts: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
                 dim: (0, sizes[dim] - n) for dim, n in v.sizes.items() if dim in _PADDED and n < sizes[dim]
             }
             padded = v.pad(short, constant_values=fills[key]) if short and key not in _PADDED else v
+            if padded.chunks and not set(schema.PLANE) & set(v.dims):  # Padding leaves slivers of chunks.
+                padded = padded.chunk({dim: -1 for dim in v.dims if dim != "scene"})
             variables[key] = xr.Variable(key, np.arange(sizes[str(key)])) if key in _PADDED else padded
         shared[name] = xr.Dataset(variables).set_coords(list(ds.coords))
     return shared
