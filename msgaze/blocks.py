@@ -17,7 +17,7 @@ from msgaze.errors import InputError
 
 CHUNK_BYTES = 30 << 20
 """The size of a chunk. Up to 32 MiB the allocator reuses memory; above, every chunk faults in fresh pages."""
-_WORK_BYTES = 400 << 20  # Maps that one task draws and discards: about 0.2 s of work.
+_WORK_BYTES = 400 << 20  # Maps that one task draws or reads, and discards: about 0.2 s of work.
 _EAGER_BYTES = 1 << 30  # A larger result stays lazy even where its inputs are in memory.
 
 
@@ -186,6 +186,26 @@ class _Layout(NamedTuple):
     core: tuple[str, ...]
 
 
+class _Unread:
+    """A batch of stored pixels that is read a scene at a time, so that its size costs no memory."""
+
+    def __init__(self, reader: Any, region: tuple[slice, ...], absent: list[int]) -> None:
+        self.reader, self.region, self.absent = reader, region, absent
+        self.shape = np.expand_dims(
+            np.broadcast_to(0, [part.stop - part.start for part in region]), absent
+        ).shape
+
+    def __getitem__(self, key: tuple[int, Any]) -> np.ndarray:
+        scene = self.region[0].start + key[0]
+        return np.expand_dims(self.reader[slice(scene, scene + 1), *self.region[1:]], self.absent)[0]
+
+
+def _reader(array: xr.DataArray | xr.Variable, core: tuple[str, ...]) -> Any:
+    """The store behind an array of pixels that nothing has been done to; else None."""
+    plain = array.chunks is not None and core[-2:] == schema.PLANE and array.dims[0] == "scene"
+    return _graphs.SOURCES.get(array.data.name) if plain and array.dims[-len(core) :] == core else None
+
+
 @dataclass(frozen=True)
 class _Task:
     kernel: Callable[..., None]
@@ -196,13 +216,13 @@ class _Task:
     def __call__(
         self, scenes: np.ndarray, *blocks: Any, readers: Mapping[str, Any] | None = None
     ) -> np.ndarray:
-        arrays = []
+        arrays: list[Any] = []
         for layout, block in zip(self.layouts, blocks, strict=True):
-            if readers and layout.name in readers:
-                block = readers[layout.name][block]
             while isinstance(block, list):  # Dask wraps the single chunk of each core dim.
                 (block,) = block
-            arrays.append(np.expand_dims(block, [i for i, has in enumerate(layout.present) if not has]))
+            absent = [i for i, has in enumerate(layout.present) if not has]
+            reader = (readers or {}).get(layout.name)
+            arrays.append(np.expand_dims(block, absent) if reader is None else _Unread(reader, block, absent))
         n_free = len(self.layouts[0].present)
         free = np.broadcast_shapes(*(array.shape[1:n_free] for array in arrays))
         result = np.zeros((len(scenes), *free, *(size for _, size in self.out)), self.dtype)
@@ -265,10 +285,14 @@ def _chunks(
     chunks: dict[Hashable, tuple[int, ...]] = {}
     widest = 0
     for array, core in inputs.values():
-        if "scene" in array.dims:
+        stored = _reader(array, core) is not None
+        if stored:
+            work += array.nbytes // array.sizes["scene"]
+        elif "scene" in array.dims:
             widest = max(widest, array.nbytes // array.sizes["scene"])
         if core[-2:] == schema.PLANE and array.chunks:
-            chunks = {d: c for d, c in array.variable.chunksizes.items() if d not in core} | chunks
+            kept = {d: c for d, c in array.variable.chunksizes.items() if d not in core}
+            chunks = {d: c for d, c in kept.items() if d != "scene" or not stored} | chunks
     room = CHUNK_BYTES // max(cell_bytes, 1)
     for dim in reversed(list(sizes)[1:]):
         chunks[dim] = _capped(chunks.get(dim, (sizes[dim],)), room)
@@ -311,14 +335,10 @@ def _graph(
     readers = {}
     for layout, array in zip(task.layouts, arrays.values(), strict=True):
         target = tuple((n,) if d in layout.core else chunks[d] for d, n in array.sizes.items())
-        if (
-            array.chunks is not None
-            and layout.core[-2:] == schema.PLANE
-            and array.data.name in _graphs.SOURCES
-        ):
+        if (reader := _reader(array, layout.core)) is not None:
             # Stored pixels are read by the task that needs them, so they never wait in memory or cross the
             # network. Dask would not fuse the two tasks.
-            reader, outer = _graphs.SOURCES[array.data.name], len(target) - len(layout.core)
+            outer = len(target) - len(layout.core)
             arguments += [da.core.ArraySliceDep(target[:outer]), array.dims[:outer]]
             readers[layout.name] = dask.delayed(reader, name=f"reader-{array.data.name}", traverse=False)
             continue

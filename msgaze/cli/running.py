@@ -31,7 +31,7 @@ def computing(workers: int | None, scheduler: str | None) -> Iterator[None]:
 
 @contextmanager
 def _client(workers: int | None, address: str | None) -> Iterator[Any]:
-    from distributed import Client, LocalCluster
+    from distributed import Client, KilledWorker, LocalCluster
 
     with ExitStack() as stack:
         # A task's error reaches the user once, from the client, and not also from each worker's log.
@@ -46,15 +46,20 @@ def _client(workers: int | None, address: str | None) -> Iterator[Any]:
                 scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,
             )
-            yield stack.enter_context(Client(stack.enter_context(cluster)))
-            return
+            address = stack.enter_context(cluster).scheduler_address
         try:
             client = Client(address, timeout=10)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {address}. Check that `dask scheduler` runs there."
             ) from error
-        yield stack.enter_context(client)
+        try:
+            yield stack.enter_context(client)
+        except KilledWorker as error:
+            raise InputError(
+                "One task killed several workers in turn, most likely for lack of memory. Use fewer or larger "
+                "workers, and run the command again."
+            ) from error
 
 
 class _LocalProgress(Callback):

@@ -16,6 +16,7 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.maps import points as pt
 
+_POINTS_AT_ONCE = 1 << 17
 _MEMO_ENTRIES = 16
 _MEMO_LOCK = threading.Lock()
 
@@ -78,12 +79,18 @@ def sum_by(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _merge(same_size: bool, parts: list[Crowd]) -> Crowd:
-    crowd = Crowd(np.concatenate([p.places for p in parts]), np.concatenate([p.weights for p in parts]))
-    if not same_size or len(crowd.places) == 0:
-        return crowd
+    if same_size and len(parts) > 2 and sum(len(part.places) for part in parts) > _POINTS_AT_ONCE:
+        parts = [_merge(True, parts[: len(parts) // 2]), _merge(True, parts[len(parts) // 2 :])]
+    places, weights = (
+        np.concatenate(arrays) for arrays in zip(*((p.places, p.weights) for p in parts), strict=True)
+    )
+    if not same_size or len(places) == 0:
+        return Crowd(places, weights)
     # With one size nothing is ever rescaled, so a pixel's points merge, and memory stops growing.
-    width, height = crowd.places[0, 2:].astype(int).tolist()
-    pixels, weights = crowd.on((height, width), tuple(range(crowd.weights.shape[1])))
+    width, height = places[0, 2:].astype(int).tolist()
+    pixels = places[:, 1].astype(np.int64) * width + places[:, 0].astype(np.int64)
+    del places
+    pixels, weights = sum_by(pixels, weights)
     return Crowd.of(blocks.Scene("", height, width), pixels % width, pixels // width, weights)
 
 

@@ -100,6 +100,7 @@ def score(
         ds,
         {"metric": len(chosen.metrics)},
         np.float64,
+        maps_drawn=1,
     )
     return scoring.as_dataset(scores, chosen, baseline, **blur.attrs, **points.attrs)
 

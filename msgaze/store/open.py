@@ -16,8 +16,6 @@ from msgaze.store.chunks import FINGERPRINT, LazyReader, StoredArray
 from msgaze.store.collection import join
 from msgaze.store.location import Location, PathLike, StorageOptions
 
-_TABLE_BYTES = 4 << 20
-
 
 def open_dataset(
     path: PathLike | Sequence[PathLike], *, storage_options: StorageOptions = None
@@ -91,7 +89,7 @@ def open_store(
         direct = planes and array.dims[0] == "scene"
         dtype = np.dtype(np.float32) if name == "cube" else array.dtype
         reader = LazyReader(array, dtype, table, rows if direct else None)
-        variables[name] = _variable(array, reader.to_dask(blocks.CHUNK_BYTES if planes else _TABLE_BYTES))
+        variables[name] = _variable(array, reader.to_dask(blocks.CHUNK_BYTES if planes else 0))
         if rows is not None and not direct and "scene" in array.dims:
             variables[name] = variables[name].isel(scene=rows)
     ds = frame.assign(variables).assign_attrs(attrs)

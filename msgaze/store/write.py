@@ -26,7 +26,7 @@ from msgaze.store.location import Location, PathLike, StorageOptions, put
 from msgaze.store.open import is_store
 from msgaze.store.staging import staged_store
 
-_TABLE_BYTES = 2 << 20  # A chunk of gaze or scores holds many scenes.
+_TABLE_BYTES = 1 << 20  # A chunk of gaze or scores holds many scenes.
 _SMALL_PLANE_BYTES = 256 << 10  # Hyperspectral cubes of tiny planes share chunks, up to this size.
 
 
@@ -56,7 +56,7 @@ def write_dataset(
         Keep the finished chunks of an interrupted write, and use them when the same computation is written
         again. msgaze's own readers notice changed files; a Dask graph of your own must name its inputs too.
     scenes_per_chunk
-        For variables other than images and maps; by default as many as fill 2 MiB.
+        For variables other than images and maps; by default as many as fill 1 MiB.
     """
     if isinstance(ds, xr.DataArray):
         ds = ds.to_dataset(name=ds.name or "maps")
