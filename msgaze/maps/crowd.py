@@ -30,7 +30,7 @@ class Crowd:
     _memo: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Crowd, (self.places, self.weights)
+        return type(self), (self.places, self.weights)
 
     @classmethod
     def of(cls, scene: blocks.Scene, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Crowd":
@@ -52,10 +52,10 @@ class Crowd:
         """The distinct pixels of a scene of this shape that the points fall on, and their weights."""
         return self.remember((shape, columns), partial(self._on, shape, columns))
 
-    def at_home(self, width: int, columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """For one scene's own points: their pixels, repeats included, and weights."""
-        x, y = self.places[:, :2].astype(np.uint32).T
-        return y * np.uint32(width) + x, self.weights.take(columns, axis=1)
+    def pixels(self) -> np.ndarray:
+        """Each point's flat pixel index in its own scene."""
+        x, y, width = self.places[:, :3].astype(np.uint32).T
+        return y * width + x
 
     def _on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         weights = self.weights[:, columns]
@@ -78,20 +78,26 @@ def sum_by(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return keys[starts], np.ascontiguousarray(np.add.reduceat(weights[order], starts))
 
 
+class _Raster(Crowd):
+    """A crowd from scenes of one size. Nothing is ever rescaled, so `places` are just distinct pixels, and
+    memory stops growing with the collection."""
+
+    def pixels(self) -> np.ndarray:
+        return self.places
+
+    def _on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        weights = self.weights.take(columns, axis=1)
+        used = weights.any(axis=1)
+        return self.places[used], weights[used]
+
+
 def _merge(same_size: bool, parts: list[Crowd]) -> Crowd:
     if same_size and len(parts) > 2 and sum(len(part.places) for part in parts) > _POINTS_AT_ONCE:
         parts = [_merge(True, parts[: len(parts) // 2]), _merge(True, parts[len(parts) // 2 :])]
-    places, weights = (
-        np.concatenate(arrays) for arrays in zip(*((p.places, p.weights) for p in parts), strict=True)
-    )
-    if not same_size or len(places) == 0:
-        return Crowd(places, weights)
-    # With one size nothing is ever rescaled, so a pixel's points merge, and memory stops growing.
-    width, height = places[0, 2:].astype(int).tolist()
-    pixels = places[:, 1].astype(np.int64) * width + places[:, 0].astype(np.int64)
-    del places
-    pixels, weights = sum_by(pixels, weights)
-    return Crowd.of(blocks.Scene("", height, width), pixels % width, pixels // width, weights)
+    weights = np.concatenate([part.weights for part in parts])
+    if same_size:
+        return _Raster(*sum_by(np.concatenate([part.pixels() for part in parts]), weights))
+    return Crowd(np.concatenate([part.places for part in parts]), weights)
 
 
 def gather(

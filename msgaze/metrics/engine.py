@@ -197,7 +197,7 @@ class Match:
         position = np.searchsorted(columns, wanted)
         pixels, weights = self.truths.everyone.on(shape, columns)
         if not self.options.mit:
-            own_pixels, own_weights = self.truths.own.at_home(shape[1], columns)
+            own_pixels, own_weights = self.truths.own.pixels(), self.truths.own.weights.take(columns, axis=1)
         else:
             own_pixels, own_weights = self.truths.own.on(shape, columns)
             # A pixel counts once, and leaves only if no other scene has a fixation on it.
