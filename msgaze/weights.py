@@ -13,6 +13,7 @@ array([1.    , 0.6676, 0.4457, 0.2976])
 """
 
 import ast
+import math
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -60,7 +61,7 @@ def duration(ds: xr.Dataset) -> xr.DataArray:
 @_kind
 def order_decay(ds: xr.Dataset, p: Numbers = 40) -> xr.DataArray:
     """Fixation k, from 0, weighs exp(-p k / 99). Coll Pol (2018) takes p = 40 for SALICON and 25 for iSUN."""
-    return _named(np.e ** (-as_dimension("p", p) * order(ds) / 99), "order_decay", p=p)
+    return _named(math.e ** (-as_dimension("p", p) * order(ds) / 99), "order_decay", p=p)
 
 
 @_kind

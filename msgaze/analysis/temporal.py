@@ -1,5 +1,6 @@
 """Time as a dimension: volumes, the consistency curve and its decay, and the effect of weights on scores."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -114,7 +115,7 @@ def fit_decay(
             name: np.log(2) / r.where(r > 0)
             for name, r in {"half_life_ms": rate, "low": high, "high": low}.items()
         }
-    fitted = (level + height * np.e ** (-rate * (place - start))).where(place >= start)
+    fitted = (level + height * math.e ** (-rate * (place - start))).where(place >= start)
     return xr.Dataset(
         parameter | {"height": height, "floor": level, "start": start, "fitted": fitted}, {"position": place}
     )

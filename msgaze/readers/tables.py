@@ -189,7 +189,10 @@ def _cell_text(cell: object) -> str:
 
 def _categories(cells: pa.Array) -> pd.Categorical:
     encoded = pc.fill_null(cells.cast(pa.string()), "").dictionary_encode()
-    texts = [unicodedata.normalize("NFC", text).strip() for text in encoded.dictionary.to_pylist()]
+    texts = [
+        unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+        for text in encoded.dictionary.to_pylist()
+    ]
     texts = [text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text for text in texts]
     codes, distinct = pd.factorize(np.array([text or None for text in texts], object))
     return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], pd.Index(distinct, dtype=object))
