@@ -86,7 +86,8 @@ def _tiff(path: Path, _: str | None) -> Header:
             raise ValueError("its list of pages breaks off")
         first = file.series[0]
         alike = [i for i, series in enumerate(file.series) if series.shape == first.shape]
-        page, shape, axes = first.keyframe, first.get_shape(True), first.get_axes(True)
+        kept = [(n, axis) for n, axis in zip(first.shape, first.axes, strict=True) if n > 1 or axis in "YX"]
+        page, shape, axes = first.keyframe, tuple(n for n, _ in kept), "".join(axis for _, axis in kept)
         xmp, palette = page.tags.valueof(700, b""), page.colormap if page.photometric == 3 else None
         coloured = page.photometric in (2, 6) and "S" in axes and first.shape[first.axes.index("S")] <= 4
     if len(alike) > 1:  # Pages that were appended one by one.

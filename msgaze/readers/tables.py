@@ -125,7 +125,7 @@ class Table(Generic[Found]):
         yield _Source(names, batches)
 
     def _sheets(self, _: str | None) -> Iterator[_Source]:
-        book = need("python_calamine", "excel").CalamineWorkbook.from_path(self.path, load_merged_cells=False)
+        book = need("python_calamine", "excel").CalamineWorkbook.from_path(self.path)
         for sheet in book.sheet_names:
             rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
             for top, header in enumerate(rows[:HEAD_ROWS], 1):

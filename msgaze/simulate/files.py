@@ -52,7 +52,7 @@ def write_files(ds: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bo
             with (root / f"simulated-{task}.tsv").open("w", encoding="utf-8-sig", newline="") as file:
                 for i in range(ds.sizes["observer"]):
                     rows = _export(gaze.sel(task=task).isel(observer=i), screen)
-                    rows.to_csv(file, sep="\t", index=False, header=i == 0, lineterminator="\t\r\n")
+                    rows.to_csv(file, sep="\t", index=False, header=i == 0, lineterminator="\r\n")
         recipe = _RECIPE.format(
             bit_depth=street.BIT_DEPTH,
             bands=[str(nm) for nm in street.WAVELENGTH_NM],
@@ -104,4 +104,4 @@ def _export(gaze: xr.Dataset, screen: tuple[int, int]) -> pd.DataFrame:
             position = rows[f"gaze_{axis.lower()}"] + value + side
             columns[f"GazePoint{eye}{axis} (ADCSpx)"] = position.round(2).mask(start)
         columns[f"Validity{eye}"] = (4 * lost).astype("Int64").mask(start)
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | {"": ""})  # Studio ends each row with a tab.
