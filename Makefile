@@ -1,5 +1,7 @@
 # Each target makes the environment that it needs, in .venv.
 PYTHON ?= python3
+# The PyTorch that the tests and benchmarks use. With `make test TORCH=`, the networks' tests skip.
+TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
 .PHONY: demo test bench
@@ -7,16 +9,17 @@ BIN := .venv/bin
 demo: .venv/.all
 	$(BIN)/msgaze demo demo --overwrite
 
-test: .venv/.dev
+test: .venv/.dev $(if $(TORCH),.venv/.torch)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
 
-bench: .venv/.bench
+bench: .venv/.torch .venv/.bench
 	$(BIN)/python -m benchmarks $(WORKLOADS)
 
+.venv/.torch: PINS := $(TORCH)
 .venv/.%: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
 	touch $@

@@ -1,4 +1,5 @@
 from . import plot as plot
+from . import retrieval as retrieval
 from . import simulate as simulate
 from . import weights as weights
 from .analysis.combination import combine_bands as combine_bands
@@ -28,6 +29,10 @@ from .imaging.bands import rgb as rgb
 from .imaging.complexity import complexity as complexity
 from .imaging.resample import resize as resize
 from .imaging.tiles import tile as tile
+from .learning.experiment import compare_training as compare_training
+from .learning.experiment import training_effect as training_effect
+from .learning.train import train as train
+from .learning.trained import load_model as load_model
 from .maps.center_bias import center_bias as center_bias
 from .maps.heatmap import heatmap as heatmap
 from .metrics.agreement import agreement as agreement

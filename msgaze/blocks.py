@@ -169,6 +169,17 @@ def _merged(
     return boxed
 
 
+def by_scene(array: xr.DataArray, *core: str) -> Callable[[int], np.ndarray]:
+    """For loops outside Dask: a function from a scene's position to its planes (core..., y, x)."""
+    array = array.transpose("scene", *core, *schema.PLANE)
+    reader = _reader(array, (*core, *schema.PLANE))
+    return partial(_one_scene, array.data if reader is None else reader)
+
+
+def _one_scene(source: Any, position: int) -> np.ndarray:
+    return dask.compute(source[position, :], scheduler="synchronous")[0]
+
+
 def at(array: np.ndarray, index: tuple[int, ...]) -> Any:
     """Index a kernel's input by an index over the free dims, some of which it may lack."""
     return array[tuple(map(operator.mod, index, array.shape))]

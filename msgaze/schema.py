@@ -121,6 +121,11 @@ def check_limits(sizes: Mapping[Any, int], what: object) -> None:
             )
 
 
+def marks(data: xr.Dataset | xr.DataArray) -> dict[str, bool]:
+    """The attrs that call data made up, which all that derives from it keeps."""
+    return {name: True for name in ("simulated", "synthetic") if data.attrs.get(name)}
+
+
 def labels(values: Sequence[Any] | np.ndarray) -> np.ndarray:
     """Labels as variable-length strings."""
     return np.array([str(value) for value in values], dtype=object)

@@ -56,3 +56,23 @@ def cli(capsys):
         return SimpleNamespace(code=stopped.value.code, out=captured.out, err=captured.err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A folder with a VGG-16 of random weights, and of a sixteenth of the width."""
+    torch = pytest.importorskip("torch", reason="needs the torch extra")
+    from safetensors.torch import save_file
+
+    from msgaze.nn.vgg import BLOCKS
+
+    torch.set_num_threads(1)  # Two test processes share the cores.
+    random, state, before = torch.Generator().manual_seed(0), {}, 3
+    for block, width in zip(BLOCKS, (4, 8, 16, 32, 32), strict=True):
+        for layer in block:
+            weight = torch.randn(width, before, 3, 3, generator=random) * (2 / 9 / before) ** 0.5
+            state[f"features.{layer}.weight"], before = weight, width
+            state[f"features.{layer}.bias"] = 0.1 * torch.rand(width, generator=random)
+    folder = tmp_path_factory.mktemp("vgg")
+    save_file(state, folder / "model.safetensors")
+    return folder

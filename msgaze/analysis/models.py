@@ -10,27 +10,33 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError, StoreError, some
+from msgaze.learning.settings import is_model
+from msgaze.learning.trained import load_model
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.score import score
-from msgaze.models.predict import Model
+from msgaze.models.predict import Model, predict
 from msgaze.readers.maps import read_maps
-from msgaze.store.location import Location, PathLike
+from msgaze.store.location import Location, PathLike, StorageOptions
 from msgaze.store.open import is_store, read_root
+from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 
 CENTER_BIAS = "center-bias"
 
 
 def named_maps(sources: Sequence[str], ds: xr.Dataset, **options: Any) -> dict[str, xr.DataArray]:
-    """The maps of folders, stores and "center-bias", by their last names, or by their paths if those clash."""
+    """The maps of folders, stores, trained models and "center-bias", by last name, or by path if those clash."""
     if len(set(sources)) < len(sources):
         raise InputError(f"A model is given twice: {some(sources, 10)}.")
-    maps = [
-        center_bias(ds).rename(CENTER_BIAS)
-        if s == CENTER_BIAS and not Path(s).exists()
-        else read_maps(s, like=ds, **options)
-        for s in sources
-    ]
+
+    def maps_of(source: str) -> xr.DataArray:
+        if source == CENTER_BIAS and not Path(source).exists():
+            return center_bias(ds).rename(CENTER_BIAS)
+        if is_model(source):
+            return predict((model := load_model(source)).images(ds), model)
+        return read_maps(source, like=ds, **options)
+
+    maps = list(map(maps_of, sources))
     short = [str(array.name) for array in maps]
     return dict(zip(short if len(set(short)) == len(short) else sources, maps, strict=True))
 
@@ -45,21 +51,20 @@ def named_model(name: str) -> Model:
         raise InputError(f"Cannot import the model {name} ({error}). Is its folder on PYTHONPATH?") from None
 
 
-def write_results(results: xr.Dataset, ds: xr.Dataset, path: PathLike, **options: Any) -> None:
-    """Write a study's predictions or scores as a store that resumes. They never overwrite a study."""
-    place = Location.of(path, options.get("storage_options"))
-    if (
-        options.get("overwrite")
-        and is_store(place)
-        and set(read_root(place)[1]) & {"cube", "fixation_x", "gaze_x"}
-    ):
+def check_results_path(path: PathLike, overwrite: bool, storage_options: StorageOptions = None) -> None:
+    """Results never overwrite a study."""
+    place = Location.of(path, storage_options)
+    refuse_existing(place, overwrite)
+    if is_store(place) and set(read_root(place)[1]) & {"cube", "fixation_x", "gaze_x"}:
         raise StoreError(f"{path} holds a study, so results do not replace it. Choose another name.")
-    write_dataset(
-        results.assign_attrs({"simulated": True} if ds.attrs.get("simulated") else {}),
-        path,
-        resume=True,
-        **options,
-    )
+
+
+def write_results(
+    results: xr.Dataset, ds: xr.Dataset, path: PathLike, *, overwrite: bool, **options: Any
+) -> None:
+    """Write a study's predictions or scores as a store that resumes."""
+    check_results_path(path, overwrite, options.get("storage_options"))
+    write_dataset(results.assign_attrs(schema.marks(ds)), path, resume=True, overwrite=overwrite, **options)
 
 
 def baseline_maps(source: str, ds: xr.Dataset, **options: Any) -> xr.DataArray | None:

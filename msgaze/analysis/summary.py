@@ -49,6 +49,8 @@ def as_array(scores: Scores, over: Sequence[str] = ("observer", "predictor")) ->
     """Computed scores as one array over `metric`, averaged within scenes."""
     if isinstance(scores, xr.DataArray):
         scores = scores.to_dataset(name=scores.name or "score")
+    if "query" in scores.dims and "scene" not in scores.dims:  # In retrieval, queries are what is sampled.
+        scores = scores.rename(query="scene")
     return per_scene_means(scores.compute().to_dataarray("metric"), over).drop_attrs(deep=False)
 
 

@@ -14,32 +14,21 @@ from msgaze import blocks, schema
 from msgaze import weights as weighting
 from msgaze.analysis.models import baseline_maps, named_maps, named_model, write_results
 from msgaze.errors import InputError, choose, some
-from msgaze.imaging.bands import cube_of, rgb_bands, stretch
+from msgaze.imaging.bands import cube_of
+from msgaze.imaging.views import ALL, RGB, View
+from msgaze.learning.trained import TrainedModel
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur, Numbers
 from msgaze.maps.heatmap import may_be_absent
 from msgaze.metrics import scoring
 from msgaze.metrics.engine import Options, Truths
-from msgaze.models.predict import MODELS, Model, model_name, predictor
+from msgaze.models.predict import MODELS, Model, model_name, predict, predictor
 from msgaze.store.location import PathLike, StorageOptions
 from msgaze.store.open import open_store
 
 Source = Model | xr.DataArray
-RGB, ALL, EACH = "rgb", "all", "each"
+EACH = "each"
 _BATCH_PIXELS = 80_000_000  # Of maps scored: about a second of work, which is the most that a kill can cost.
-
-
-@dataclass(frozen=True)
-class _View:
-    """What a model is shown of the cube."""
-
-    bands: tuple[int, ...]
-    colour: bool = False
-    stretched: bool = False
-
-    def of(self, cube: np.ndarray) -> np.ndarray:
-        image = cube[self.bands[0] :][:1] if len(self.bands) == 1 else cube[list(self.bands)]
-        return np.array([stretch(plane) for plane in image]) if self.stretched else image
 
 
 @dataclass(frozen=True)
@@ -75,8 +64,8 @@ def sweep(
     Parameters
     ----------
     models
-        Built-in models, "center-bias", functions as for `predict`, and maps or their folders and stores; as a
-        dict to name them. Maps without a `band` dim score the same under every band.
+        Models as for `predict`, "center-bias", and maps or their folders and stores; as a dict to name them.
+        Trained models, and maps without a `band` dim, score the same under every band.
     bands
         What the models see: "rgb", "all" bands together, "each" band alone, or bands by name. By default
         they see the RGB image, and the result has no `band` dim.
@@ -92,7 +81,7 @@ def sweep(
     """
     chosen, sources = scoring.options(metrics, convention), _named(models, ds)
     needs_images = any(not isinstance(source, xr.DataArray) for source in sources.values())
-    views = _views(ds, bands) if needs_images or bands else {RGB: _View(())}
+    views = _views(ds, bands) if needs_images or bands else {RGB: View(())}
     inputs: dict[str, blocks.Input | None] = {
         "cube": blocks.planes(cube_of(ds), "band") if needs_images else None
     }
@@ -135,6 +124,8 @@ def sweep(
 
 def _named(models: Sequence[Source] | Mapping[str, Source], ds: xr.Dataset) -> dict[str, Source]:
     def resolved(source: Source) -> Source:
+        if isinstance(source, TrainedModel):
+            return predict(source.images(ds), source)
         if isinstance(source, os.PathLike):
             source = os.fspath(source)
         if not isinstance(source, str) or source in MODELS:
@@ -156,20 +147,12 @@ def _named(models: Sequence[Source] | Mapping[str, Source], ds: xr.Dataset) -> d
     return dict(zip(names, sources, strict=True))
 
 
-def _views(ds: xr.Dataset, bands: Sequence[str] | None) -> dict[str, _View]:
+def _views(ds: xr.Dataset, bands: Sequence[str] | None) -> dict[str, View]:
     cube = cube_of(ds)
-    names, views = list(map(str, cube["band"].values)), {}
-    for name in [bands] if isinstance(bands, str) else bands or [RGB]:
-        if choose("band", str(name), [RGB, ALL, EACH, *names]) == RGB or (
-            name == ALL and set(names) == set(schema.RGB)
-        ):
-            chosen, stretched = rgb_bands(cube)
-            views[name] = _View(tuple(chosen), True, stretched)
-        elif name == ALL:
-            views[name] = _View(tuple(range(len(names))))
-        else:
-            views |= {band: _View((names.index(band),)) for band in (names if name == EACH else [str(name)])}
-    return views
+    asked = [bands] if isinstance(bands, str) else list(map(str, bands or [RGB]))
+    names = list(map(str, cube["band"].values))
+    each = (names if choose("band", name, [RGB, ALL, EACH, *names]) == EACH else [name] for name in asked)
+    return {name: View.of(cube, name) for group in each for name in group}
 
 
 def _given(name: str, maps: xr.DataArray, bands: list[str] | None) -> blocks.Input:
@@ -208,7 +191,7 @@ def _weights(ds: xr.Dataset, weights: Any) -> weighting.Weights:
 def _sweep(
     chosen: Options,
     entries: tuple[_Entry, ...],
-    views: tuple[_View, ...],
+    views: tuple[View, ...],
     scene: blocks.Scene,
     out: np.ndarray,
     cube: np.ndarray | None = None,
@@ -218,7 +201,7 @@ def _sweep(
     n_free = out.ndim - 3
     truths, plane = Truths(scene, chosen, n_free, **inputs), np.empty(scene.shape, np.float32)
     for v, view in enumerate(views):
-        image = None if cube is None else view.of(cube[(0,) * n_free])
+        image = None if cube is None else view(cube[(0,) * n_free])
         for m, entry in enumerate(entries):
             if not entry.given:
                 entry.functions[v](scene, image, plane)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from msgaze.cli import images, scores, studies, sweeps, temporal
+from msgaze.cli import images, learning, retrieval, scores, studies, sweeps, temporal
 from msgaze.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ for command in (
     *(studies.demo, studies.ingest, studies.info, studies.export),
     *(scores.score, scores.agreement, images.complexity, images.predict, images.report),
     *(temporal.consistency, temporal.contrast, temporal.aoi),
+    *(learning.train, learning.compare_training),
+    *(retrieval.index, retrieval.search, retrieval.compare_retrieval, retrieval.paste),
     *(sweeps.sweep, sweeps.table, sweeps.verify),
 ):
     app.command()(command)
@@ -28,6 +30,9 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets one message, ours.
+    log = logging.getLogger("msgaze")
+    log.setLevel(logging.INFO)
+    log.handlers = [logging.StreamHandler()]
     try:
         app(args, prog_name="msgaze")
     except (InputError, OSError) as error:

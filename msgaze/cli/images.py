@@ -42,10 +42,11 @@ def predict(
     store: o.Store,
     out: Annotated[str, Argument(metavar="OUT.zarr", help="The store of maps to make.")],
     model: Annotated[
-        str, Option(help="rare, signature, bms, or your own as package.module:function.")
+        str, Option(help="rare, signature, bms, a trained model's folder, or package.module:function.")
     ] = "rare",
     per_band: PerBand = False,
     all_bands: AllBands = False,
+    device: o.Device = "cpu",
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
@@ -53,9 +54,14 @@ def predict(
     """Predict a saliency map for each image."""
     from msgaze.analysis.models import named_model, write_results
     from msgaze.cli import running, show
+    from msgaze.learning.settings import is_model
 
     ds = o.study(store)
-    maps = mg.predict(ds if per_band or all_bands else mg.rgb(ds), named_model(model), per_band=per_band)
+    if is_model(model):
+        trained = mg.load_model(model, device=device)
+        maps = mg.predict(ds if all_bands else trained.images(ds), trained, per_band=per_band)
+    else:
+        maps = mg.predict(ds if per_band or all_bands else mg.rgb(ds), named_model(model), per_band=per_band)
     with running.computing(workers, scheduler):
         write_results(maps.to_dataset(name="maps"), ds, out, overwrite=overwrite)
     show.lines(

@@ -38,6 +38,21 @@ Baseline = Annotated[
 ]
 
 
+Backbone = Annotated[
+    str | None,
+    Option(help="VGG-16's weights: a folder, a safetensors file or a hub name. Default: timm/vgg16.tv_in1k."),
+]
+Device = Annotated[str, Option(help="Where PyTorch runs the network, such as cpu or cuda.")]
+
+
+def check_out(out: Path | None, overwrite: bool) -> None:
+    """Before long work: can its table be written?"""
+    from msgaze.study.export import check_table_path
+
+    if out is not None:
+        check_table_path(out, overwrite)
+
+
 def study(store: str) -> Any:
     return mg.open_dataset(store if "," not in store or Path(store).exists() else names(store) or store)
 

@@ -2,16 +2,16 @@
 
 import logging
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import dask
 from dask.callbacks import Callback
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import Progress
 
+from msgaze import progress
+from msgaze._background import repeating
 from msgaze.errors import InputError
 
 
@@ -23,8 +23,7 @@ def computing(workers: int | None, scheduler: str | None) -> Iterator[None]:
     with ExitStack() as stack:
         client = stack.enter_context(_client(workers, scheduler)) if workers or scheduler else None
         if sys.stderr.isatty():
-            columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "left:", TimeRemainingColumn()
-            bar = stack.enter_context(Progress(*columns, console=Console(stderr=True), transient=True))
+            bar = stack.enter_context(progress.bar())
             stack.enter_context(_LocalProgress(bar) if client is None else _cluster_progress(bar, client))
         yield
 
@@ -74,24 +73,17 @@ class _LocalProgress(Callback):
         self.bar.advance(self.line)
 
 
-@contextmanager
-def _cluster_progress(bar: Progress, client: Any) -> Iterator[None]:
-    line, stop = bar.add_task("", total=None), threading.Event()
+def _cluster_progress(bar: Progress, client: Any) -> AbstractContextManager[None]:
+    line = bar.add_task("", total=None)
 
     def watch() -> None:
-        total = 0
-        while not stop.wait(0.5):
-            left = client.run_on_scheduler(_unfinished)
-            total = max(total, left) if left else 0
-            bar.update(line, total=total or None, completed=total - left)
+        left, total = client.run_on_scheduler(_unfinished), bar.tasks[0].total or 0
+        if left > total or (left and bar.tasks[0].finished):
+            bar.reset(line, total=left)
+        elif total:
+            bar.update(line, completed=total - left)
 
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return repeating(watch, 0.5)
 
 
 def _unfinished(dask_scheduler: Any) -> int:

@@ -24,10 +24,8 @@ def tabulate(
     """Compute results from a store, write them, and print their means. The output is checked first."""
     from msgaze import blocks
     from msgaze.cli import running, show
-    from msgaze.study.export import check_table_path
 
-    if out is not None:
-        check_table_path(out, overwrite)
+    o.check_out(out, overwrite)
     ds = o.study(store)
     lazy = results(ds)
     with running.computing(workers, scheduler):

@@ -18,6 +18,15 @@ def lines(topics: Mapping[str, str]) -> None:
         print(f"{topic:<{width}}  {_printable(text)}")
 
 
+def heading(results: xr.Dataset, study: xr.Dataset) -> None:
+    if study.attrs.get("synthetic"):
+        print("Synthetic images, with pasted objects: no evidence about real collections.")
+    elif study.attrs.get("simulated"):
+        print("Simulated data: no evidence about people.")
+    if settings := settings_text(results.attrs):
+        print(_printable(settings))
+
+
 def means(results: xr.Dataset, study: xr.Dataset) -> None:
     """Each mean with its interval, under a line that gives the settings."""
     table = to_table(summarize(results).transpose("model", ..., "metric", missing_dims="ignore"))
@@ -28,11 +37,9 @@ def means(results: xr.Dataset, study: xr.Dataset) -> None:
         for a, b in zip(table["low"], table["high"], strict=True)
     ]
     table["mean"] = table["mean"].map("{:.4f}".format)
-    table["scenes"] = table.pop("n")
+    table["queries" if "query" in results.dims else "scenes"] = table.pop("n")
     table = table.drop(columns=["low", "high"]).map(_printable)
-    if study.attrs.get("simulated"):
-        print("Simulated data: no evidence about people.")
-    print(_printable(settings_text(results.attrs)))
+    heading(results, study)
     print(table.head(_MOST_ROWS).to_string(index=False))
     if len(table) > _MOST_ROWS:
         print(f"... and {len(table) - _MOST_ROWS:,} more rows; --out writes all results.")

@@ -38,10 +38,8 @@ def sweep(
     """Score a grid of models, bands, sigmas and weights."""
     from msgaze.analysis.sweep_file import read_sweep
     from msgaze.cli import running, show
-    from msgaze.study.export import check_table_path
 
-    if out is not None:
-        check_table_path(out, overwrite)
+    o.check_out(out, overwrite)
     given: dict[str, Any] = {
         "models": o.names(models),
         "bands": o.names(bands),

@@ -1,6 +1,7 @@
 """Saliency maps from images."""
 
 import inspect
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,16 +10,18 @@ import numpy as np
 import xarray as xr
 
 from msgaze import blocks, schema
-from msgaze.errors import InputError, choose
+from msgaze.errors import InputError, choose, need
 from msgaze.imaging.bands import cube_of, in_rgb_order
 from msgaze.imaging.resample import resized
+from msgaze.learning.settings import is_model
+from msgaze.learning.trained import TrainedModel, load_model
 from msgaze.maps.heatmap import ABSENT
 from msgaze.models.bms import bms
 from msgaze.models.rare import rare
 from msgaze.models.signature import signature
 from msgaze.store.location import stamp
 
-Model = str | Callable[[np.ndarray], np.ndarray]
+Model = str | os.PathLike[str] | TrainedModel | Callable[[np.ndarray], np.ndarray]
 MODELS = {"rare": rare, "signature": signature, "bms": bms}
 """Each takes an image (band, y, x) and whether it is RGB, and returns a map at the size that it works in."""
 _SMALLEST = 8
@@ -37,8 +40,8 @@ def predict(
     images
         (scene, band, y, x): `rgb(ds)`, or a cube, whose bands then count together.
     model
-        "rare" (RARE2012-style), "signature" or "bms". Or a function from a float32 array (band, y, x) to a
-        map (y, x) of the same size.
+        "rare" (RARE2012-style), "signature" or "bms". Or a model that `train` saved, or its folder. Or a function
+        from a float32 array (band, y, x) to a map (y, x) of the same size.
     per_band
         Predict from each band alone, as an image with one band.
 
@@ -48,7 +51,9 @@ def predict(
     >>> mg.predict(mg.simulate.study(scenes=2).cube, "rare", per_band=True).dims
     ('scene', 'band', 'y', 'x')
     """
-    cube = cube_of(images)
+    cube, model = cube_of(images), resolved(model)
+    if isinstance(model, TrainedModel):
+        return _trained(cube, model, per_band)
     together = "band" in cube.dims and not per_band
     cube, colour = in_rgb_order(cube) if together else (cube, False)
     name, function = model_name(model), predictor(model, colour)
@@ -58,9 +63,30 @@ def predict(
     return maps.rename(name).assign_attrs({} if callable(model) else ABSENT, model=name)
 
 
+def resolved(model: Model) -> Model:
+    """The trained model, where this names a folder; else what was given."""
+    if not isinstance(model, str | os.PathLike) or model in MODELS:
+        return model
+    return (
+        load_model(model) if is_model(model) or Path(model).exists() or len(Path(model).parts) > 1 else model
+    )
+
+
+def _trained(cube: xr.DataArray, model: TrainedModel, per_band: bool) -> xr.DataArray:
+    need("torch", "torch")
+    if per_band:
+        raise InputError(f"{model.folder} sees the bands that it was trained on, so per_band does not apply.")
+    cube = model.in_order(cube)
+    kernel, canvas = partial(_predict, model.predictor()), {dim: cube.sizes[dim] for dim in schema.PLANE}
+    maps = blocks.per_scene(
+        kernel, {"images": blocks.planes(cube, "band")}, cube, canvas, np.float32, most_scenes=4
+    )
+    return maps.rename(model.folder.name).assign_attrs(model=model.folder.name)
+
+
 def model_name(model: Model) -> str:
     if not callable(model):
-        return choose("model", model, MODELS)
+        return choose("model or folder", model, MODELS)
     name = getattr(model, "__name__", "")
     return name if name.isidentifier() else "custom"
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 from msgaze.errors import InputError, choose, some
 from msgaze.readers.formats import FORMATS
@@ -21,6 +22,12 @@ def natural(text: str) -> tuple[list[object], str]:
 def without_extension(name: str) -> str:
     stem, extension = os.path.splitext(name)  # noqa: PTH122 - a name from a table, not a path here
     return stem if extension.lower() in _MEDIA else name
+
+
+def safe_name(label: str) -> str:
+    """A label as one part of a path. What a file system would act on is percent-encoded."""
+    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', lambda match: quote(match[0], safe=""), label)
+    return name.replace(".", "%2E") if set(name) == {"."} else name or "%00"
 
 
 def list_files(folder: str | os.PathLike[str]) -> tuple[dict[str, Path], list[str]]:

@@ -2,5 +2,6 @@
 
 from msgaze.simulate.dataset import study
 from msgaze.simulate.files import write_files
+from msgaze.simulate.pasted import paste_objects
 
-__all__ = ["study", "write_files"]
+__all__ = ["paste_objects", "study", "write_files"]

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 import filelock
 import psutil
 
+from msgaze._background import repeating
 from msgaze.errors import InputError, StoreError
 from msgaze.store.location import Location, PathLike, put
 
@@ -124,7 +124,7 @@ def staged_store(place: Location, overwrite: bool, job: str | None) -> Iterator[
 @contextmanager
 def _lease(place: Location) -> Iterator[None]:
     """A lock for object stores: a key that its holder keeps rewriting. One that stands still is dead."""
-    fs, key, stop = place.fs, f"{place.root}/{_WORK}/lock", threading.Event()
+    fs, key = place.fs, f"{place.root}/{_WORK}/lock"
 
     def beat() -> bytes:
         return json.dumps([socket.gethostname(), os.getpid(), uuid.uuid4().hex]).encode()
@@ -145,15 +145,11 @@ def _lease(place: Location) -> Iterator[None]:
             raise _busy(place.name) from None
 
     def keep_alive() -> None:
-        while not stop.wait(HEARTBEAT_S):
-            with suppress(OSError):
-                put(fs, key, beat())
+        with suppress(OSError):
+            put(fs, key, beat())
 
-    thread = threading.Thread(target=keep_alive, daemon=True)
-    thread.start()
     try:
-        yield
+        with repeating(keep_alive, HEARTBEAT_S):
+            yield
     finally:
-        stop.set()
-        thread.join()
         fs.rm_file(key)

@@ -1,10 +1,8 @@
 """Results as files for other programs: maps as images or arrays, and scores as tables."""
 
 import os
-import re
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, choose, some
 from msgaze.metrics.scoring import is_absent
+from msgaze.readers.folders import safe_name
 from msgaze.store.staging import refuse_existing, staged
 
 MAP_FORMATS = {"png8": ".png", "png16": ".png", "npy": ".npy"}
@@ -40,12 +39,6 @@ def export_maps(maps: xr.DataArray, folder: str | os.PathLike[str], *, format: s
         return int(
             blocks.per_scene(partial(_export, str(root), format), inputs, maps, {}, np.int64).sum().compute()
         )
-
-
-def safe_name(label: str) -> str:
-    """A label as one part of a path. What a file system would act on is percent-encoded."""
-    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', lambda match: quote(match[0], safe=""), label)
-    return name.replace(".", "%2E") if set(name) == {"."} else name or "%00"
 
 
 def _names(labels: xr.DataArray, prefix: str, nested: bool) -> xr.DataArray:

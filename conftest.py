@@ -1,0 +1,4 @@
+from importlib.util import find_spec
+
+# Doctests are collected by importing each module.
+collect_ignore = [] if find_spec("torch") else ["msgaze/nn"]

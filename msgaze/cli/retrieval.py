@@ -1,0 +1,120 @@
+"""Commands for instance search."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import msgaze as mg
+from msgaze.cli import options as o
+
+Index = Annotated[str, Argument(metavar="INDEX.zarr", help="An index made by `msgaze index`.")]
+Queries = Annotated[Path, Argument(metavar="QUERIES", help="A table with query, scene, role and a box.")]
+Resize = Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")]
+
+
+def paste(
+    store: o.Store,
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the set and its queries.")],
+    objects: Annotated[int, Option(min=1, help="Each gives one query.")] = 60,
+    copies: Annotated[int, Option(min=1, help="Relevant images for each query.")] = 4,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Make a synthetic retrieval set, by pasting parts of a store's images into others."""
+    from msgaze.cli import running, show
+    from msgaze.simulate import pasted
+
+    with running.computing(None, None):
+        pasted.paste_objects(o.study(store), folder, objects=objects, copies=copies, seed=seed)
+    show.lines({"synthetic images": str(folder / pasted.STORE), "queries": str(folder / pasted.QUERIES)})
+
+
+def index(
+    store: o.Store,
+    out: Annotated[str, Argument(metavar="INDEX.zarr", help="The index to make.")],
+    words: Annotated[
+        int | None, Option(min=2, help="The vocabulary's size. Default: 25,000, or fewer for few images.")
+    ] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    backbone: o.Backbone = None,
+    device: o.Device = "cpu",
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Turn a store's images into visual words, for search."""
+    from msgaze.analysis.models import check_results_path, write_results
+    from msgaze.cli import running, show
+
+    check_results_path(out, overwrite)
+    ds, options = o.study(store), dict[str, Any]({"backbone": backbone} if backbone else {})
+    with running.computing(workers, scheduler):
+        made = mg.retrieval.build_index(ds, words=words, seed=seed, device=device, **options)
+        write_results(made, ds, out, overwrite=overwrite)
+    show.lines({"index": out, "scenes": f"{made.sizes['scene']:,}", "words": f"{made.sizes['word']:,}"})
+
+
+def search(
+    index: Index,
+    queries: Queries,
+    maps: Annotated[str | None, Option(help="Weight the images by this folder or store of maps.")] = None,
+    expand: Annotated[
+        int, Option(min=0, help="Add this many best images to each query, and search again.")
+    ] = 0,
+    top: Annotated[int, Option(min=1, help="Images to list for each query.")] = 10,
+    resize: Resize = False,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """List the images that are most like each query."""
+    from msgaze.cli import running, show
+
+    o.check_out(out, overwrite)
+    words = o.study(index)
+    wanted = mg.retrieval.read_queries(queries, like=words)
+    weights = None if maps is None else mg.read_maps(maps, like=words, resize=resize)
+    with running.computing(workers, scheduler):
+        similarities = mg.retrieval.search(words, wanted, maps=weights, expand=expand)
+    found = mg.retrieval.ranking(similarities, top)
+    if out is not None:
+        mg.write_table(found, out, overwrite=overwrite)
+    show.heading(found, words)
+    show.table("The best matches:", found)
+    if any(query.relevant for query in wanted.values()):
+        print()
+        show.means(mg.retrieval.average_precision(similarities, wanted).to_dataset(), words)
+
+
+def compare_retrieval(
+    index: Index,
+    queries: Queries,
+    maps: Annotated[
+        list[str] | None, Argument(metavar="[MAPS...]", help="Folders or stores of maps.")
+    ] = None,
+    resize: Resize = False,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure mAP with no weights, with centre weights and with each model's maps."""
+    from msgaze.analysis.models import named_maps
+    from msgaze.cli import running, show
+
+    o.check_out(out, overwrite)
+    words = o.study(index)
+    wanted, given = (
+        mg.retrieval.read_queries(queries, like=words),
+        named_maps(maps or [], words, resize=resize),
+    )
+    with running.computing(workers, scheduler):
+        scores = mg.retrieval.compare_weightings(words, wanted, given)
+    if out is not None:
+        mg.write_table(scores, out, overwrite=overwrite)
+    show.means(scores, words)
+    gains = (
+        mg.paired(scores, "weighting").sel(versus="none", metric="ap", drop=True).drop_sel(weighting="none")
+    )
+    show.table("The gain over no weights, paired by query:", gains)

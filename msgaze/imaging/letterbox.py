@@ -1,0 +1,29 @@
+"""Scenes of any shape in a network's frame: scaled to fit, centred, and padded with zeros."""
+
+import numpy as np
+
+from msgaze.imaging.resample import resized
+
+Size = tuple[int, int]
+
+
+def _box(shape: tuple[int, ...], frame: Size) -> tuple[Size, tuple[slice, slice]]:
+    factor = min(frame[0] / shape[0], frame[1] / shape[1])
+    height, width = (max(1, int(side * factor + 0.5)) for side in shape)
+    top, left = (frame[0] - height) // 2, (frame[1] - width) // 2
+    return (height, width), np.s_[top : top + height, left : left + width]
+
+
+def fitted(image: np.ndarray, frame: Size) -> np.ndarray:
+    """An image (band, y, x) in the frame."""
+    size, box = _box(image.shape[1:], frame)
+    out = np.zeros((len(image), *frame), np.float32)
+    for target, plane in zip(out, image, strict=True):
+        target[box] = resized(plane, size)
+    return out
+
+
+def restored(plane: np.ndarray, frame: Size, shape: Size) -> np.ndarray:
+    """A map that covers the frame, at any resolution, as a map of the scene."""
+    size, box = _box(shape, frame)
+    return resized(plane if size == frame else resized(plane, frame)[box], shape)

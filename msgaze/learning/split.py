@@ -1,0 +1,36 @@
+"""Which scenes train a model, which stop its training, and which test it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from msgaze import schema
+from msgaze.errors import InputError, choose, some
+
+PARTS = ("train", "validation", "test")
+Split = Sequence[float] | Mapping[str, Sequence[str]]
+USUAL = (5, 1, 1)
+
+
+def split_scenes(ds: xr.Dataset, split: Split) -> dict[str, list[str]]:
+    """Shares are dealt out at random, but always alike for the same labels, so that runs can be compared."""
+    labels = sorted(map(str, schema.scenes(ds)["label"]))
+    if isinstance(split, Mapping):
+        named = {choose("part", part, PARTS): list(map(str, split[part])) for part in split}
+        parts = {part: named.get(part, []) for part in PARTS}
+        counts = Counter(scene for scenes in parts.values() for scene in scenes)
+        if unknown := sorted(counts.keys() - labels):
+            raise InputError(f"The split names the scene {some(unknown)}, which the dataset lacks.")
+        if twice := [scene for scene, n in counts.items() if n > 1]:
+            raise InputError(f"The split has the scene {some(twice)} twice. Give each scene one part.")
+        return parts
+    shares = np.asarray(split, float)
+    if shares.shape != (3,) or not np.isfinite(shares).all() or shares[:2].min() <= 0 or shares[2] < 0:
+        raise InputError(f"split takes the shares of train, validation and test, like {USUAL}, not {split}.")
+    held = np.maximum(np.rint(len(labels) * shares[1:] / shares.sum()), shares[1:] > 0).astype(int)
+    validation, test, train = np.split(np.random.default_rng(0).permutation(labels), held.cumsum())
+    return {
+        part: sorted(scenes.tolist()) for part, scenes in zip(PARTS, (train, validation, test), strict=True)
+    }

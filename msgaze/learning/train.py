@@ -1,0 +1,122 @@
+"""Training MLNet on a study."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+from pydantic import ValidationError
+
+from msgaze.errors import InputError, StoreError, choose
+from msgaze.imaging.views import Bands
+from msgaze.learning import settings as saved
+from msgaze.learning.split import USUAL, Split, split_scenes
+from msgaze.learning.trained import TrainedModel, load_model
+from msgaze.store.location import PathLike
+from msgaze.store.staging import refuse_existing, staged
+from msgaze.weights import Weights
+
+_RATES = {"sgd": 1e-3, "adam": 3e-4}
+
+
+def train(
+    ds: xr.Dataset,
+    folder: PathLike,
+    *,
+    weights: Weights = None,
+    sigma_px: float | None = None,
+    bands: Bands = "rgb",
+    size: tuple[int, int] = saved.SIZE,
+    split: Split = USUAL,
+    frozen: bool = False,
+    backbone: PathLike = saved.BACKBONE,
+    optimizer: str | None = None,
+    rate: float | None = None,
+    batch: int = 10,
+    epochs: int = 50,
+    patience: int = 3,
+    seed: int = 0,
+    device: str = "cpu",
+    cache: PathLike | None = None,
+    overwrite: bool = False,
+) -> TrainedModel:
+    """Train MLNet on a study's heat maps, and save it in a new folder.
+
+    The same call continues an interrupted run from its last whole epoch, and returns a finished one as it is.
+
+    Parameters
+    ----------
+    weights, sigma_px
+        The targets, as in `heatmap`. Observers and tasks are pooled.
+    bands
+        "rgb", "all", or bands by name. For other bands than RGB the first layer is widened.
+    size
+        (height, width) of the network's input, into which each scene is fitted.
+    split
+        The shares of the scenes that train, validate and test; or their labels, as a dict of those three.
+    frozen
+        Train only the head, on features that are computed once. `cache` keeps those in a folder for other runs.
+    backbone
+        VGG-16's weights: a model on the Hugging Face hub, a safetensors file, or a folder with model.safetensors.
+    optimizer, rate
+        "sgd" is MLNet's, at a rate of 0.001. "adam", at 0.0003, is the default where the backbone is frozen.
+    epochs, patience
+        Training stops after `patience` epochs without a lower validation loss, and keeps the best weights.
+    seed
+        Of the initial weights, the order of scenes and the dropout. The split does not depend on it.
+    device
+        PyTorch's name for it, such as "cuda".
+    """
+    from msgaze import nn
+    from msgaze.nn import cache as features
+    from msgaze.nn import loop, running, vgg
+
+    if not saved.is_model(folder):
+        if overwrite and Path(folder).exists() and (Path(folder).is_file() or any(Path(folder).iterdir())):
+            raise StoreError(
+                f"{folder} is not a trained model, so it is not overwritten. Choose another name."
+            )
+        refuse_existing(folder, False)
+    place = running.device(device)
+    data = nn.GazeDataset(ds, size=size, bands=bands, weights=weights, sigma_px=sigma_px)
+    usable = set(data.scenes)
+    parts = {part: [s for s in scenes if s in usable] for part, scenes in split_scenes(ds, split).items()}
+    if not (parts["train"] and parts["validation"]):
+        raise InputError(
+            f"Of {len(data)} scenes with fixations, {len(parts['train'])} would train and "
+            f"{len(parts['validation'])} validate. Both need at least one: add scenes, or change the split."
+        )
+    network = vgg.read_vgg(vgg.weights_file(backbone))
+    optimizer = optimizer or ("adam" if frozen else "sgd")
+    usual = _RATES[choose("optimizer", optimizer, _RATES)]
+    known = "wavelength_nm" in ds.coords and not data.view.colour
+    options: dict[str, Any] = {"frozen": frozen, "seed": seed, "batch": batch, "split": parts}
+    options |= {"optimizer": optimizer, "rate": usual if rate is None else rate}
+    try:
+        settings = saved.Settings(
+            job=tokenize(data.fingerprint(), features.digest(network), options),
+            size=data.size,
+            bands=data.bands,
+            wavelength_nm=np.atleast_1d(ds["wavelength_nm"])[list(data.view.bands)].tolist()
+            if known
+            else None,
+            backbone=Path(backbone).name if Path(backbone).exists() else os.fspath(backbone),
+            targets=data.settings,
+            epochs=epochs,
+            patience=patience,
+            simulated=bool(ds.attrs.get("simulated")),
+            **options,
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}.") from None
+    if saved.is_model(folder) and not overwrite:
+        there = saved.read_settings(folder)
+        if there.model_copy(update={"history": []}) == settings:
+            return load_model(folder, device=device)
+    with staged(folder, overwrite, settings.job) as work:
+        work.mkdir(exist_ok=True)
+        loop.fit(data, network, settings, work, None if cache is None else Path(cache).expanduser(), place)
+    return load_model(folder, device=device)

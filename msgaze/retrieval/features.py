@@ -1,0 +1,42 @@
+"""Local features of each image."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from msgaze import blocks
+from msgaze.imaging.bands import rgb
+from msgaze.imaging.resample import resized
+from msgaze.learning.settings import BACKBONE, check_image
+from msgaze.retrieval.grid import CELLS, input_size
+from msgaze.store.location import PathLike, stamp
+
+DIMS = ("row", "column", "channel")
+
+
+def local_features(
+    images: xr.Dataset | xr.DataArray, *, backbone: PathLike = BACKBONE, device: str = "cpu"
+) -> xr.DataArray:
+    """VGG-16's conv5_1 of each `rgb` image at a longer side of 340: (scene, row, column, channel), NaN-padded."""
+    from msgaze.nn import vgg
+
+    colour, file = rgb(images), vgg.weights_file(backbone)
+    out = dict(zip(DIMS, (CELLS, CELLS, vgg.read_vgg(file).width(4, 0)), strict=True))
+    kernel = partial(_features, file, stamp([file]), device)
+    inputs = {"image": blocks.planes(colour, "band")}
+    return blocks.per_scene(kernel, inputs, colour, out, np.float32, most_scenes=4, lazy=True).rename(
+        "features"
+    )
+
+
+def _features(
+    file: Path, known: str, device: str, scene: blocks.Scene, out: np.ndarray, image: np.ndarray
+) -> None:
+    from msgaze.nn import running
+
+    small = np.array([resized(plane, input_size(scene.shape)) for plane in image], np.float32)
+    features = running.local_features(file, known, device, check_image(small, scene.label, True))
+    out.fill(np.nan)
+    out[: len(features), : features.shape[1]] = features
