@@ -51,6 +51,19 @@ class Row:
         )
 
 
+class Cells:
+    """A row, or the head, of a table that has no peer and no target."""
+
+    passed = True
+
+    def __init__(self, *cells, head=False):
+        self.cells, self.head = cells, head
+
+    def __str__(self):
+        line = "| " + " | ".join(cell if isinstance(cell, str) else _time(cell) for cell in self.cells) + " |"
+        return f"\n{line}\n|---|{'--:|' * (len(self.cells) - 1)}" if self.head else line
+
+
 def _time(seconds):
     if seconds is None:
         return ""

@@ -121,6 +121,12 @@ def check_limits(sizes: Mapping[Any, int], what: object) -> None:
             )
 
 
+def bit_depth(cube: xr.DataArray | xr.Variable) -> int:
+    """Of integer pixels. Arithmetic keeps attrs, so one that the type cannot hold is stale. Python's are 8 bits."""
+    most = int(np.iinfo(cube.dtype).max).bit_length()
+    return min(cube.attrs.get("bit_depth", 8 if most > 32 else most), most)
+
+
 def marks(data: xr.Dataset | xr.DataArray) -> dict[str, bool]:
     """The attrs that call data made up, which all that derives from it keeps."""
     return {name: True for name in ("simulated", "synthetic") if data.attrs.get(name)}

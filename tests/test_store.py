@@ -177,3 +177,14 @@ def test_what_is_not_a_finished_store_does_not_open(store, tmp_path):
         mg.open_dataset(store)
     with pytest.raises(mg.StoreError, match="does not exist"):
         mg.open_dataset(tmp_path / "nothing.zarr")
+
+
+@pytest.mark.parametrize(("dtype", "attrs"), [("u1", {"bit_depth": 12}), ("i8", {})])
+def test_8_bit_levels_mean_the_same_in_memory_and_in_a_store(dtype, attrs, tmp_path):
+    levels = np.arange(256).reshape(1, 1, 8, 32)
+    cube = xr.DataArray(
+        levels.astype(dtype), {"scene": ["a"], "band": ["b"]}, ("scene", "band", "y", "x"), attrs=attrs
+    )
+    mg.write_dataset(cube.rename("cube"), tmp_path / "s.zarr")
+    for images in (cube, mg.open_dataset(tmp_path / "s.zarr")):
+        np.testing.assert_allclose(mg.rgb(images)[:, :1], levels / 255, rtol=1e-6)

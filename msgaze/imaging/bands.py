@@ -20,10 +20,8 @@ def cube_of(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
     """A dataset's cube, or an array of planes as it is. Integers are scaled to 0..1."""
     cube = schema.CUBE.of(data) if isinstance(data, xr.Dataset) else schema.check_planes(data, "The images")
     if cube.dtype.kind in "iu":
-        depth = cube.attrs.get(
-            "bit_depth", 8 if cube.dtype.itemsize > 4 else np.iinfo(cube.dtype).max.bit_length()
-        )
-        return (cube.astype(np.float32) / np.float32(2**depth - 1)).assign_attrs(cube.attrs)
+        depth = schema.bit_depth(cube)
+        return (cube.astype(np.float32) / np.float32(2**depth - 1)).assign_attrs(cube.attrs, bit_depth=depth)
     return cube
 
 

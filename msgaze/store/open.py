@@ -33,7 +33,10 @@ def open_dataset(
     if not paths or len(stores) < len(paths):
         raise InputError(f"Give one or more different stores, not {paths}.")
     ds = join(stores) if len(stores) > 1 else stores.popitem()[1]
-    return ds if "heatmap" in ds else with_heatmap(ds)
+    ds = ds if "heatmap" in ds else with_heatmap(ds)
+    if len(paths) == 1:
+        ds.encoding["source"] = os.fspath(paths[0])
+    return ds
 
 
 def is_store(path: PathLike | Location) -> bool:

@@ -170,7 +170,7 @@ def _plan(
     attrs = _plain(variable.attrs)
     if path.endswith("/cube"):
         if dtype.kind in "iu":
-            attrs.setdefault("bit_depth", 8 * dtype.itemsize - (dtype.kind == "i"))
+            attrs["bit_depth"] = schema.bit_depth(variable)
         elif dtype == np.float32 and 0 < attrs.get("bit_depth", 0) <= 16:
             dtype = np.min_scalar_type(chunks.full_scale(attrs["bit_depth"]))
         else:

@@ -1,0 +1,36 @@
+"""MLNet's predictions, beside a bare PyTorch loop over the same network."""
+
+import numpy as np
+
+import msgaze as mg
+from benchmarks import inputs
+from benchmarks.harness import Row, agree, timed, workload
+from msgaze.opencv import cv2
+
+SIZE = (240, 320)
+
+
+@workload
+def mlnet(options):
+    import torch
+
+    store, name = inputs.osie(options)
+    ds, folder = mg.open_dataset(store), options.work / "mlnet"
+    if not folder.exists():  # How well it is trained does not change its speed.
+        mg.train(ds.isel(scene=slice(7)), folder, frozen=True, size=SIZE, epochs=1)
+    images = mg.rgb(ds).isel(scene=slice(20))
+    network, shrunk = mg.load_model(folder).network(), torch.from_numpy(mg.resize(images, SIZE).values)
+
+    @torch.inference_mode()
+    def bare(batch):
+        return torch.cat([network(some) for some in shrunk.split(batch)]).numpy()
+
+    # In turns, so that a change in the machine's speed meets both sides.
+    turns = [
+        (timed(lambda: mg.predict(images, folder).values, 1), timed(lambda b=b: bare(b), 1))
+        for b in (1, 10, 1)
+    ]
+    seconds, peer = (min(turn[side][0] for turn in turns) / len(shrunk) for side in (0, 1))
+    large = np.array([cv2.resize(small, (ds.sizes["x"], ds.sizes["y"])) for small in turns[0][1][1]])
+    agree("mlnet", turns[0][0][1], large / large.max(axis=(1, 2), keepdims=True), 1e-4)
+    yield Row(f"MLNet at 240x320, {name}", seconds, peer, must=1 / 1.1)
