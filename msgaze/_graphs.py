@@ -15,7 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 FOLD = "fold"
 SOURCES: WeakValueDictionary[str, Any] = WeakValueDictionary()
-"""By array name: stores that can be read in any chunks, with `chunked`, instead of being rechunked."""
+"""By array name: what a task can slice itself, instead of waiting for other tasks."""
 
 
 def recomputed(array: da.Array) -> da.Array:
@@ -39,8 +39,6 @@ def rechunked(array: da.Array, chunks: tuple[tuple[int, ...], ...]) -> da.Array:
 
     Dask's general planning takes half a second for the batches of 20,000 scenes.
     """
-    if array.chunks != chunks and (source := SOURCES.get(array.name)) is not None:
-        return source.chunked(chunks)
     if array.chunks == chunks or array.chunks[1:] != chunks[1:] or max(array.numblocks[1:], default=1) > 1:
         return array.rechunk(chunks)
     name, rest = f"batch-{tokenize(array, chunks)}", (0,) * (array.ndim - 1)

@@ -2,8 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,24 +10,18 @@ import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from msgaze import _graphs, schema
+from msgaze._tasks import Derived, Held, Layout, Shared, Task
+from msgaze._tasks import Scene as Scene
 from msgaze.errors import InputError
 
 CHUNK_BYTES = 30 << 20
 """The size of a chunk. Up to 32 MiB the allocator reuses memory; above, every chunk faults in fresh pages."""
 _WORK_BYTES = 400 << 20  # Maps that one task draws or reads, and discards: about 0.2 s of work.
+_SHARED_BYTES = 4 << 20  # A smaller input in memory goes whole to every worker.
 _EAGER_BYTES = 1 << 30  # A larger result stays lazy even where its inputs are in memory.
-
-
-class Scene(NamedTuple):
-    label: str
-    height: int
-    width: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.height, self.width
 
 
 class Input(NamedTuple):
@@ -52,13 +45,15 @@ def per_scene(
     maps_drawn: int = 0,
     most_scenes: int | None = None,
     lazy: bool = False,
+    cheap: bool = False,
 ) -> xr.DataArray:
     """Call `kernel(scene, out, **inputs)` for every scene of `like`, a batch of scenes to a task.
 
     The kernel sees NumPy arrays of shape (free..., core...). Free dims are those of all inputs, in one
     order, of size 1 where an input lacks them. Planes arrive cropped to the scene. It fills `out`, which
     has the free dims and then the dims given here, and starts as zeros; padding becomes NaN.
-    `maps_drawn` per scene sizes the batches where no input holds pixels, and `most_scenes` caps them.
+    `maps_drawn` per scene sizes the batches where no input holds pixels, and `most_scenes` caps them. A `cheap`
+    result is computed anew inside each task that uses it, where its inputs allow.
     """
     scenes = schema.scenes(like)
     given = _aligned({name: value for name, value in inputs.items() if value is not None}, like, scenes)
@@ -69,25 +64,24 @@ def per_scene(
         raise InputError(f"An input has the dim {clash.pop()!r}, which the result needs. Rename it.")
 
     order = ["scene", *free]
-    arrays = {
-        name: array.variable.transpose(*order, *core, missing_dims="ignore")
-        for name, (array, core) in given.items()
-    }
     layouts = [
-        _Layout(name, tuple(d in arrays[name].dims and d not in core for d in order), core)
-        for name, (_, core) in given.items()
+        Layout(name, tuple(d in array.dims and d not in core for d in order), core)
+        for name, (array, core) in given.items()
     ]
-    task = _Task(kernel, tuple(layouts), tuple(out.items()), np.dtype(dtype))
+    task = Task(kernel, tuple(layouts), tuple(out.items()), np.dtype(dtype))
     cell_bytes = math.prod(out.values()) * task.dtype.itemsize
     total_bytes = len(scenes) * math.prod(sizes[dim] for dim in free) * cell_bytes
-    if lazy or total_bytes > _EAGER_BYTES or any(array.chunks is not None for array in arrays.values()):
+    if lazy or total_bytes > _EAGER_BYTES or any(array.chunks is not None for array, _ in given.values()):
         work = maps_drawn * 4 * int(scenes["height"].max() * scenes["width"].max())
         chunks = _chunks(given, {"scene": len(scenes)} | {d: sizes[d] for d in free}, cell_bytes, work)
         if most_scenes and max(chunks["scene"]) > most_scenes:
             chunks["scene"] = split(len(scenes), most_scenes)
-        data: Any = _graph(task, scenes, arrays, chunks)
+        data: Any = _graph(task, scenes, given, chunks, cheap)
     else:
-        data = task(scenes, *(array.values for array in arrays.values()))
+        held = {name: Held(value.array.values, _axes(value, order)) for name, value in given.items()}
+        data = task(
+            (slice(0, len(scenes)), *(slice(0, sizes[dim]) for dim in free)), shared=Shared(scenes, held)
+        )
 
     result = xr.DataArray(data, dims=[*order, *out])
     if "scene" not in like.dims:
@@ -172,8 +166,7 @@ def _merged(
 def by_scene(array: xr.DataArray, *core: str) -> Callable[[int], np.ndarray]:
     """For loops outside Dask: a function from a scene's position to its planes (core..., y, x)."""
     array = array.transpose("scene", *core, *schema.PLANE)
-    reader = _reader(array, (*core, *schema.PLANE))
-    return partial(_one_scene, array.data if reader is None else reader)
+    return partial(_one_scene, _source(array) or array.data)
 
 
 def _one_scene(source: Any, position: int) -> np.ndarray:
@@ -191,64 +184,9 @@ def split(size: int, step: int) -> tuple[int, ...]:
     return (step,) * (size // step) + ((size % step,) if size % step else ()) or (0,)
 
 
-class _Layout(NamedTuple):
-    name: str
-    present: tuple[bool, ...]  # Over scene and the free dims.
-    core: tuple[str, ...]
-
-
-class _Unread:
-    """A batch of stored pixels that is read a scene at a time, so that its size costs no memory."""
-
-    def __init__(self, reader: Any, region: tuple[slice, ...], absent: list[int]) -> None:
-        self.reader, self.region, self.absent = reader, region, absent
-        self.shape = np.expand_dims(
-            np.broadcast_to(0, [part.stop - part.start for part in region]), absent
-        ).shape
-
-    def __getitem__(self, key: tuple[int, Any]) -> np.ndarray:
-        scene = self.region[0].start + key[0]
-        return np.expand_dims(self.reader[slice(scene, scene + 1), *self.region[1:]], self.absent)[0]
-
-
-def _reader(array: xr.DataArray | xr.Variable, core: tuple[str, ...]) -> Any:
-    """The store behind an array of pixels that nothing has been done to; else None."""
-    plain = array.chunks is not None and core[-2:] == schema.PLANE and array.dims[0] == "scene"
-    return _graphs.SOURCES.get(array.data.name) if plain and array.dims[-len(core) :] == core else None
-
-
-@dataclass(frozen=True)
-class _Task:
-    kernel: Callable[..., None]
-    layouts: tuple[_Layout, ...]
-    out: tuple[tuple[str, int], ...]
-    dtype: np.dtype
-
-    def __call__(
-        self, scenes: np.ndarray, *blocks: Any, readers: Mapping[str, Any] | None = None
-    ) -> np.ndarray:
-        arrays: list[Any] = []
-        for layout, block in zip(self.layouts, blocks, strict=True):
-            while isinstance(block, list):  # Dask wraps the single chunk of each core dim.
-                (block,) = block
-            absent = [i for i, has in enumerate(layout.present) if not has]
-            reader = (readers or {}).get(layout.name)
-            arrays.append(np.expand_dims(block, absent) if reader is None else _Unread(reader, block, absent))
-        n_free = len(self.layouts[0].present)
-        free = np.broadcast_shapes(*(array.shape[1:n_free] for array in arrays))
-        result = np.zeros((len(scenes), *free, *(size for _, size in self.out)), self.dtype)
-        draws = tuple(dim for dim, _ in self.out[-2:]) == schema.PLANE
-        for i, record in enumerate(scenes.tolist()):
-            scene = Scene(*record)
-            crop = (..., slice(scene.height), slice(scene.width))
-            inputs = {}
-            for layout, array in zip(self.layouts, arrays, strict=True):
-                view = array[i if layout.present[0] else 0, ...]
-                inputs[layout.name] = view[crop] if layout.core[-2:] == schema.PLANE else view
-            self.kernel(scene, result[i][crop] if draws else result[i, ...], **inputs)
-            if draws and self.dtype.kind == "f":
-                result[i, ..., scene.height :, :] = result[i, ..., scene.width :] = np.nan
-        return result
+def _source(array: xr.DataArray) -> Any:
+    """The store or the `Derived` behind a lazy array that nothing has been done to; else None."""
+    return None if array.chunks is None else _graphs.SOURCES.get(array.data.name)
 
 
 def _aligned(
@@ -296,7 +234,7 @@ def _chunks(
     chunks: dict[Hashable, tuple[int, ...]] = {}
     widest = 0
     for array, core in inputs.values():
-        stored = _reader(array, core) is not None
+        stored = _source(array) is not None and core[-2:] == schema.PLANE and "scene" in array.dims
         if stored:
             work += array.nbytes // array.sizes["scene"]
         elif "scene" in array.dims:
@@ -339,37 +277,55 @@ def _scene_bytes(array: xr.DataArray, core: tuple[str, ...]) -> int:
     return math.prod(extents) * array.dtype.itemsize
 
 
+def _axes(value: Input, order: Iterable[Hashable]) -> tuple[int, ...]:
+    """The transposition of an input into the order that a kernel sees."""
+    dims = value.array.dims
+    return tuple(
+        dims.index(d) for d in (*(d for d in order if d in dims and d not in value.core), *value.core)
+    )
+
+
 def _graph(
-    task: _Task, scenes: np.ndarray, arrays: dict[str, xr.Variable], chunks: dict[Hashable, tuple[int, ...]]
+    task: Task,
+    scenes: np.ndarray,
+    inputs: dict[str, Input],
+    chunks: dict[Hashable, tuple[int, ...]],
+    cheap: bool,
 ) -> da.Array:
-    arguments = [da.from_array(scenes, chunks=(chunks["scene"],), inline_array=True), ("scene",)]
-    readers = {}
-    for layout, array in zip(task.layouts, arrays.values(), strict=True):
-        target = tuple((n,) if d in layout.core else chunks[d] for d, n in array.sizes.items())
-        if (reader := _reader(array, layout.core)) is not None:
-            # Stored pixels are read by the task that needs them, so they never wait in memory or cross the
-            # network. Dask would not fuse the two tasks.
-            outer = len(target) - len(layout.core)
-            arguments += [da.core.ArraySliceDep(target[:outer]), array.dims[:outer]]
-            readers[layout.name] = dask.delayed(reader, name=f"reader-{array.data.name}", traverse=False)
+    held, names = {}, [schema.fingerprint(scenes)]
+    arguments: list[Any] = []
+    for name, (array, core) in inputs.items():
+        axes = _axes(inputs[name], chunks)
+        if (source := _source(array)) is not None or (array.chunks is None and array.nbytes < _SHARED_BYTES):
+            held[name] = Held(array.values.copy() if source is None else source, axes)
+            names.append(tokenize(array.data, axes))
             continue
+        ordered = array.variable.transpose(*(array.dims[axis] for axis in axes))
+        target = tuple((n,) if d in core else chunks[d] for d, n in ordered.sizes.items())
         if array.chunks is not None:
-            data = _graphs.rechunked(array.data, target)
+            data = _graphs.rechunked(ordered.data, target)
         else:
             # Hashing pixels to name them would take longer than scoring them.
             data = da.from_array(
-                array.values, chunks=target, name=None if array.nbytes < CHUNK_BYTES else False
+                ordered.values, chunks=target, name=None if array.nbytes < CHUNK_BYTES else False
             )
-        arguments += [data, tuple(f"{layout.name} {d}" if d in layout.core else d for d in array.dims)]
-    new_axes = {f"out {dim}": size for dim, size in task.out}
-    index = (*chunks, *new_axes)
+        arguments += [data, tuple(f"{name} {d}" if d in core else d for d in ordered.dims)]
+        names.append(data.name)
+    kind, token = getattr(task.kernel, "func", task.kernel).__name__.strip("_"), tokenize(task, names, chunks)
+    new_axes, shared = {f"out {dim}": size for dim, size in task.out}, Shared(scenes, held)
+    if cheap and not arguments:
+        shape = (*map(sum, chunks.values()), *new_axes.values())
+        _graphs.SOURCES[f"{kind}-{token}"] = derived = Derived(task, shared, shape)
+        shared = Shared(scenes, held, derived)
     return da.blockwise(
         task,
-        index,
+        (*chunks, *new_axes),
+        da.core.ArraySliceDep(tuple(chunks.values())),
+        tuple(chunks),
         *arguments,
+        shared=dask.delayed(shared, name=f"shared-{token}", traverse=False),
         new_axes=new_axes,
-        **({"readers": readers} if readers else {}),
         align_arrays=False,
-        token=getattr(task.kernel, "func", task.kernel).__name__.strip("_"),
-        meta=np.empty((0,) * len(index), task.dtype),
+        name=f"{kind}-{token}",
+        meta=np.empty((0,) * (len(chunks) + len(new_axes)), task.dtype),
     )

@@ -1,5 +1,6 @@
 """The dataset's dims and variables, declared once, and the checks that follow from them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -167,6 +168,12 @@ def scenes(data: xr.Dataset | xr.DataArray) -> np.ndarray:
         if data.sizes.get(dim, np.inf) < table[name].max():
             raise InputError(f"`{dim}` has {data.sizes[dim]} pixels, but `{name}` says {table[name].max()}.")
     return table
+
+
+def fingerprint(table: np.ndarray) -> str:
+    """A text that changes with any record of `scenes`. Dask would pickle each label three times for this."""
+    sizes = np.stack([table["height"], table["width"]]).tobytes()
+    return hashlib.sha256(repr(table["label"].tolist()).encode() + sizes).hexdigest()[:32]
 
 
 def check_planes(array: Any, what: str) -> xr.DataArray:

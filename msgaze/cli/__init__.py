@@ -1,5 +1,7 @@
 """The `msgaze` command. It parses options and prints; the work is the package's."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -27,6 +29,9 @@ for command in (
 
 
 def main(args: list[str] | None = None) -> None:
+    # Importing the stack makes half a million lasting objects, which the collector would visit again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets one message, ours.

@@ -17,6 +17,17 @@ def gaussian_taps(sigma: float, radius: int, dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
+def drop_outside(points: np.ndarray, width: int, height: int) -> float:
+    """Zero the rows (x, y, weight) that are off the image. Returns a weight that is not allowed, or 0."""
+    for i in range(len(points)):
+        if not (0 <= points[i, 0] < width and 0 <= points[i, 1] < height):
+            points[i, 0] = points[i, 1] = points[i, 2] = 0
+        elif not 0 <= points[i, 2] < np.inf:
+            return points[i, 2]
+    return 0.0
+
+
+@kernel
 def to_pixels(points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     pixels, weights, n = np.empty(len(points), np.int64), np.empty(len(points), np.float64), 0
     for i in range(len(points)):

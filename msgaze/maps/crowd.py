@@ -14,6 +14,7 @@ import numpy as np
 import xarray as xr
 
 from msgaze import blocks, schema
+from msgaze._compile import kernel
 from msgaze.maps import points as pt
 
 _POINTS_AT_ONCE = 1 << 17
@@ -58,14 +59,39 @@ class Crowd:
         return y * width + x
 
     def _on(self, shape: tuple[int, int], columns: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        weights = self.weights[:, columns]
+        weights = self.weights.take(columns, axis=1)
+        pixels = _scaled(self.places, *shape)
+        if len(pixels) > shape[0] * shape[1] // 100:
+            return _sum_on_raster(pixels, weights, shape[0] * shape[1])
         used = weights.any(axis=1)
-        x, y, width, height = self.places[used].T
-        # Multiplying first is exact for whole pixels, so equal sizes never shift one.
-        rows = np.minimum((y * shape[0] / height).astype(np.int64), shape[0] - 1)
-        cols = np.minimum((x * shape[1] / width).astype(np.int64), shape[1] - 1)
-        pixels, sums = sum_by(rows * shape[1] + cols, weights[used])
-        return pixels.astype(np.uint32), sums
+        return sum_by(pixels[used], weights[used])
+
+
+@kernel
+def _scaled(places: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Flat pixel indices. Multiplying first is exact for whole pixels, so equal sizes never shift one."""
+    pixels = np.empty(len(places), np.uint32)
+    for i in range(len(places)):
+        row, column = int(places[i, 1] * height / places[i, 3]), int(places[i, 0] * width / places[i, 2])
+        pixels[i] = min(row, height - 1) * width + min(column, width - 1)
+    return pixels
+
+
+@kernel
+def _sum_on_raster(pixels: np.ndarray, weights: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """`sum_by` for the rows that weigh anything. With many points, numbering a raster beats sorting."""
+    slots, distinct, n = np.zeros(size, np.uint32), np.empty(len(pixels) + 1, np.uint32), 0
+    for i in range(len(pixels)):
+        for column in range(weights.shape[1]):
+            slots[pixels[i]] |= weights[i, column] != 0
+    for pixel in range(size):
+        used, distinct[n], slots[pixel] = slots[pixel], pixel, n
+        n += used
+    sums = np.zeros((n + 1, weights.shape[1]))
+    for i in range(len(pixels)):
+        for column in range(weights.shape[1]):
+            sums[slots[pixels[i]], column] += weights[i, column]
+    return distinct[:n], sums[:n]
 
 
 def sum_by(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -119,8 +145,10 @@ def of_fixations(
     """`gather` for fixations, with a column for each task and weighting that is not pooled."""
     merged = ("scene", *pt.pooled(points, pool), "fixation", "field")
     columns = [str(dim) for dim in points.dims if dim not in merged]
-    kernel = partial(own_crowd, len(columns), count)
-    own = blocks.per_scene(kernel, {"points": pt.as_input(points, pool, *columns)}, ds, {}, object)
+    of_scene = partial(own_crowd, len(columns), count)
+    own = blocks.per_scene(
+        of_scene, {"points": pt.as_input(points, pool, *columns)}, ds, {}, object, cheap=True
+    )
     return gather(own, ds, {dim: points.sizes[dim] for dim in columns})
 
 

@@ -29,7 +29,7 @@ def fixation_points(ds: xr.Dataset, weights: weighting.Weights) -> xr.DataArray:
         )
     if "recorded" in ds:
         inputs["recorded"] = blocks.Input(ds["recorded"])
-    points = blocks.per_scene(_points, inputs, ds, {"fixation": n, "field": 3}, np.float64)
+    points = blocks.per_scene(_points, inputs, ds, {"fixation": n, "field": 3}, np.float64, cheap=True)
     return points.assign_attrs(weight=name)
 
 
@@ -41,16 +41,14 @@ def _points(
     weights: np.ndarray | float = 1.0,
     recorded: np.ndarray | None = None,
 ) -> None:
-    inside = (x >= 0) & (x < scene.width) & (y >= 0) & (y < scene.height)
-    out[..., X], out[..., Y] = np.where(inside, x, 0), np.where(inside, y, 0)
-    out[..., WEIGHT] = used = np.where(inside, weights, 0)
-    if (bad := ~(np.isfinite(used) & (used >= 0))).any():
+    out[..., X], out[..., Y], out[..., WEIGHT] = x, y, weights
+    if (bad := _draw.drop_outside(out.reshape(-1, 3), scene.width, scene.height)) != 0:
         raise InputError(
-            f"A fixation in scene {scene.label} has the weight {used[bad][0]}. Weights must be finite and not "
+            f"A fixation in scene {scene.label} has the weight {bad}. Weights must be finite and not "
             "negative; duration weights need a duration for every fixation."
         )
     if recorded is not None and not recorded.all():
-        out[..., WEIGHT] = np.where(recorded[..., None], used, np.nan)
+        np.copyto(out[..., WEIGHT], np.nan, where=~recorded[..., None])
 
 
 def pooled(points: xr.DataArray, pool: Pool) -> tuple[str, ...]:

@@ -202,6 +202,10 @@ class LazyReader:
     dtype: np.dtype
     scenes: np.ndarray | None
     rows: np.ndarray | None = None
+    _last: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.stored, self.dtype, self.scenes, self.rows)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -227,7 +231,7 @@ class LazyReader:
         self.stored.check_unchanged()
         labels = None if self.scenes is None else self.scenes["label"]
         if self.scenes is None or self.stored.dims[-2:] != schema.PLANE or self.stored.dims[0] != "scene":
-            self.stored.read(region, out, labels)
+            self._fill_table(region, out, labels)
             return
         for i, position in enumerate(range(region[0].start, region[0].stop)):
             row = position if self.rows is None else int(self.rows[position])
@@ -237,19 +241,28 @@ class LazyReader:
                 out[i, ..., max(height - region[-2].start, 0) :, :] = np.nan
                 out[i, ..., max(width - region[-1].start, 0) :] = np.nan
 
+    def _fill_table(self, region: tuple[slice, ...], out: np.ndarray, labels: np.ndarray | None) -> None:
+        """Neighbouring tasks want a few scenes each of one chunk, so the last such chunk is kept."""
+        step = self.stored.chunks[0]
+        start = region[0].start // step * step
+        whole = (slice(start, min(start + step, self.shape[0])), *(slice(0, n) for n in self.shape[1:]))
+        if region[0] == whole[0] or region[0].stop > whole[0].stop:
+            self.stored.read(region, out, labels)
+            return
+        first, chunk = self._last.get("chunk", (None, None))
+        if first != start:
+            chunk = np.empty([part.stop - part.start for part in whole], self.dtype)
+            self.stored.read(whole, chunk, labels)
+            self._last["chunk"] = start, chunk
+        out[...] = chunk[region[0].start - start : region[0].stop - start, *region[1:]]
+
     def to_dask(self, budget: int) -> da.Array:
         """Chunks of whole stored chunks, joined along the first dim up to `budget` bytes."""
         chunks = list(self.stored.chunks)
         chunks[0] *= max(1, budget // (math.prod(chunks) * self.dtype.itemsize))
-        return self.chunked(tuple(chunks))
-
-    def chunked(self, chunks: Any) -> da.Array:
-        token = tokenize(self.stored.path, self.stored.attrs[FINGERPRINT], self.scenes, self.rows, chunks)
-        name, meta = (
-            f"read-{self.stored.path.rpartition('/')[2]}-{token}",
-            np.empty((0,) * self.ndim, self.dtype),
-        )
-        array = da.from_array(self, chunks, name, asarray=False, fancy=False, meta=meta)
-        if self.stored.dims[-2:] == schema.PLANE:
-            _graphs.SOURCES[name] = self
-        return array
+        name = f"read-{self.stored.path.rpartition('/')[2]}-"
+        scenes = None if self.scenes is None else schema.fingerprint(self.scenes)
+        name += tokenize(self.stored.path, self.stored.attrs[FINGERPRINT], scenes, self.rows, chunks)
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        _graphs.SOURCES[name] = self
+        return da.from_array(self, tuple(chunks), name, asarray=False, fancy=False, meta=meta)
