@@ -4,7 +4,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test test-lowest bench
 
 demo: .venv/.all
 	$(BIN)/msgaze demo demo --overwrite
@@ -14,6 +14,14 @@ test: .venv/.dev $(if $(TORCH),.venv/.torch)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -n 2
+
+# The oldest versions that pyproject.toml allows, with the newest test tools, in an environment of their own.
+test-lowest:
+	uv venv --clear --python $(PYTHON) .venv-lowest
+	uv pip compile --quiet --python .venv-lowest --resolution lowest-direct --no-deps --extra all --extra torch \
+	  pyproject.toml --output-file .venv-lowest/lowest.txt >/dev/null
+	uv pip install --python .venv-lowest --constraint .venv-lowest/lowest.txt --editable ".[dev,torch]"
+	.venv-lowest/bin/pytest -n 2
 
 bench: .venv/.torch .venv/.bench
 	$(BIN)/python -m benchmarks $(WORKLOADS)

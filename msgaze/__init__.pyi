@@ -45,6 +45,8 @@ from .readers.fixations import read_fixations as read_fixations
 from .readers.gaze import from_gaze as from_gaze
 from .readers.gaze import read_gaze as read_gaze
 from .readers.maps import read_maps as read_maps
+from .readers.objects import from_pymovements as from_pymovements
+from .readers.objects import from_pysaliency as from_pysaliency
 from .report.page import write_report as write_report
 from .store.open import open_dataset as open_dataset
 from .store.verify import verify as verify
@@ -52,4 +54,5 @@ from .store.write import write_dataset as write_dataset
 from .study.describe import describe as describe
 from .study.export import export_maps as export_maps
 from .study.export import write_table as write_table
+from .study.fetch import fetch as fetch
 from .study.ingest import ingest as ingest

@@ -163,14 +163,13 @@ def _merged(
     return boxed
 
 
-def by_scene(array: xr.DataArray, *core: str) -> Callable[[int], np.ndarray]:
-    """For loops outside Dask: a function from a scene's position to its planes (core..., y, x)."""
-    array = array.transpose("scene", *core, *schema.PLANE)
-    return partial(_one_scene, _source(array) or array.data)
+def slicer(array: xr.DataArray) -> Callable[[tuple[int | slice, ...]], np.ndarray]:
+    """For loops outside Dask: a function from integers and slices to those values, read from a store directly."""
+    return partial(_sliced, _source(array) or array.data)
 
 
-def _one_scene(source: Any, position: int) -> np.ndarray:
-    return dask.compute(source[position, :], scheduler="synchronous")[0]
+def _sliced(source: Any, key: tuple[int | slice, ...]) -> np.ndarray:
+    return np.asarray(dask.compute(source[key], scheduler="synchronous")[0])
 
 
 def at(array: np.ndarray, index: tuple[int, ...]) -> Any:
@@ -197,6 +196,10 @@ def _aligned(
     aligned = {}
     for name, (array, core) in inputs.items():
         what = f"`{name}`"
+        if array.chunks is None and not array.variable._in_memory:  # Opened by xarray, without `chunks`.
+            array = array.chunk(
+                dict.fromkeys(array.dims, -1) | ({"scene": "auto"} if "scene" in array.dims else {})
+            )
         if "scene" in array.dims and "scene" not in like.dims:
             if "scene" not in like.coords:
                 raise InputError(f"{what} has several scenes, but the other input has none.")

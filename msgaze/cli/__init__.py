@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(studies.demo, studies.ingest, studies.info, studies.export),
+    *(studies.demo, studies.fetch, studies.ingest, studies.info, studies.export),
     *(scores.score, scores.agreement, images.complexity, images.predict, images.report),
     *(temporal.consistency, temporal.contrast, temporal.aoi),
     *(learning.train, learning.compare_training),

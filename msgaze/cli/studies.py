@@ -1,5 +1,6 @@
 """Commands that build, describe and export a study."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -52,6 +53,23 @@ def ingest(
     show.lines({"store": store} | mg.describe(mg.open_dataset(store)))
     for note in notes:
         show.lines({"note": note})
+
+
+def fetch(
+    name: Annotated[str, Argument(metavar="NAME", help="A public collection: osie.")],
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="A new folder. Default: NAME.")] = None,
+    url: Annotated[str | None, Option(help="A mirror with the same files.")] = None,
+) -> None:
+    """Download a public collection, and check its files."""
+    import pooch
+
+    from msgaze.cli import show
+    from msgaze.study.fetch import SOURCES
+
+    pooch.get_logger().setLevel("WARNING")
+    place = str(mg.fetch(name, folder, url=url))
+    command = shlex.join(["msgaze", "ingest", f"{name}.zarr", "--layout", name, "--source", place])
+    show.lines({"files": place, "by": SOURCES[name].credit, "next": command})
 
 
 def info(

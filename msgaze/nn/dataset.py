@@ -71,7 +71,7 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 f"Training needs one map for each scene, but the maps would have the dims {gaze.dims}."
             )
         self.settings = blur.attrs | points.attrs
-        self._gaze, self._cubes = gaze.values, blocks.by_scene(cube, "band")
+        self._gaze, self._cubes = gaze.values, blocks.slicer(cube.transpose(*schema.CUBE.dims))
         self._table = schema.scenes(ds)
         self._rows = [row for row, (pixels, *_) in enumerate(self._gaze) if len(pixels)]
         self.scenes: Sequence[str] = [str(label) for label in self._table["label"][self._rows]]
@@ -85,7 +85,7 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
 
     def image(self, index: int) -> torch.Tensor:
         scene = self._scene(index)
-        image = self.view(self._cubes(self._rows[index])[:, : scene.height, : scene.width])
+        image = self.view(self._cubes((self._rows[index],))[:, : scene.height, : scene.width])
         return torch.from_numpy(check_image(fitted(image, self.size), scene.label, self.view.colour))
 
     def target(self, index: int) -> torch.Tensor:

@@ -84,7 +84,11 @@ def read_cube(
     ]
     if not files or not all(files):
         raise InputError("The list of files is empty.")
-    cube = _lazy({"": files}, options, None)["cube"].isel(scene=0, drop=True).compute(scheduler="synchronous")
+    cube = (
+        lazy_scenes({"": files}, options, None)["cube"]
+        .isel(scene=0, drop=True)
+        .compute(scheduler="synchronous")
+    )
     return cube.copy(data=to_unit(cube.values, cube.attrs.get("bit_depth")))
 
 
@@ -108,7 +112,7 @@ def read_images(
         if only and (wanted := set(map(partial(Names(labelled).find, source=folder), only)) - {None}):
             others += [label for label in labelled if label not in wanted]
             labelled = {label: path for label, path in labelled.items() if label in wanted}
-        return _lazy({label: [[path]] for label, path in labelled.items()}, options, None), others
+        return lazy_scenes({label: [[path]] for label, path in labelled.items()}, options, None), others
     expression = compile_pattern(pattern, ("scene", "band", "frame"), "scene")
     found: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for name, path in files.items():
@@ -132,7 +136,7 @@ def read_images(
                     f"{some(paths)} are the same scene and band. To average them, put {{frame}} in the pattern."
                 )
     captures = {label: [found[label][band] for band in keys] for label in sorted(found, key=natural)}
-    return _lazy(captures, options, keys if "{band}" in pattern else None), others
+    return lazy_scenes(captures, options, keys if "{band}" in pattern else None), others
 
 
 def _band_axis(path: Path, header: formats.Header, options: CubeOptions) -> int:
@@ -200,7 +204,8 @@ def _probe(files: Files, options: CubeOptions) -> _Capture:
     )
 
 
-def _lazy(scenes: dict[str, Files], options: CubeOptions, keys: list[str] | None) -> xr.Dataset:
+def lazy_scenes(scenes: dict[str, Files], options: CubeOptions, keys: list[str] | None) -> xr.Dataset:
+    """Each scene's files, by band and then by frame, as a lazy cube. `keys` are the bands' names in the paths."""
     captures = [_probe(files, options) for files in scenes.values()]
     lead = max(captures, key=lambda capture: capture.n_bands)
     for capture in captures:

@@ -21,7 +21,7 @@ from msgaze.readers.parts import Parts
 from msgaze.readers.placing import to_image_pixels
 from msgaze.readers.trackers import TRACKERS
 
-Size = tuple[int, int]
+Sizes = tuple[int, int] | Mapping[str, tuple[int, int]]
 
 
 def read_gaze(
@@ -107,7 +107,7 @@ def _read_lund(path: Path, options: GazeOptions) -> rec.Recording:
 
 def from_gaze(
     table: pd.DataFrame,
-    size: Size | Mapping[str, Size],
+    size: Sizes,
     *,
     px_per_degree: float | None = None,
     screen: Screen | None = None,

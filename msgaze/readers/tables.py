@@ -127,7 +127,7 @@ class Table(Generic[Found]):
     def _sheets(self, _: str | None) -> Iterator[_Source]:
         book = need("python_calamine", "excel").CalamineWorkbook.from_path(self.path)
         for sheet in book.sheet_names:
-            rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
             for top, header in enumerate(rows[:HEAD_ROWS], 1):
 
                 def batches(chosen: list[int], body: list[Any] = rows, top: int = top) -> Iterator[Batch]:
