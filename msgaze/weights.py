@@ -28,6 +28,18 @@ from msgaze import schema
 from msgaze.errors import InputError, choose
 from msgaze.maps.blur import Numbers, as_dimension
 
+__all__ = [
+    "consensus",
+    "drop_first",
+    "duration",
+    "none",
+    "on_image",
+    "order_decay",
+    "per_observer",
+    "time_decay",
+    "window",
+]
+
 Weights = xr.DataArray | str | float | None
 Kind = TypeVar("Kind", bound=Callable[..., xr.DataArray])
 _KINDS: dict[str, Callable[..., xr.DataArray]] = {}

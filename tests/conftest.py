@@ -1,3 +1,6 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -76,3 +79,28 @@ def backbone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vgg")
     save_file(state, folder / "model.safetensors")
     return folder
+
+
+@pytest.fixture
+def serve():
+    """Serve a folder on loopback. Gives its URL, and the list of paths that were asked for."""
+    servers = []
+
+    def start(folder):
+        asked = []
+
+        class Handler(SimpleHTTPRequestHandler):
+            def log_request(self, *_):
+                asked.append(self.path)
+
+            def log_error(self, *_):
+                pass
+
+        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)))
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}", asked
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

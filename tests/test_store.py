@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import dask
 import dask.array as da
 import made
 import numpy as np
@@ -188,3 +189,15 @@ def test_8_bit_levels_mean_the_same_in_memory_and_in_a_store(dtype, attrs, tmp_p
     mg.write_dataset(cube.rename("cube"), tmp_path / "s.zarr")
     for images in (cube, mg.open_dataset(tmp_path / "s.zarr")):
         np.testing.assert_allclose(mg.rgb(images)[:, :1], levels / 255, rtol=1e-6)
+
+
+def test_tasks_that_cut_across_chunks_lose_nothing(tmp_path, cluster):
+    ds = made.complete(made.study()).assign_coords(scene=np.array(list("abcd"), "U1"))
+    with dask.config.set(scheduler=cluster):
+        mg.write_dataset(ds.chunk(scene=1, observer=3, y=7, x=9, fixation=2), tmp_path / "s.zarr")
+    opened = mg.open_dataset(tmp_path / "s.zarr")
+    xr.testing.assert_equal(opened.drop_vars("heatmap").compute(), ds)
+    plain = xr.open_zarr(tmp_path / "s.zarr")
+    assert plain.cube.encoding["chunks"] == (1, 1, 48, 60) and plain.fixation_x.encoding["chunks"][0] == 4
+    mg.write_dataset(plain.isel(scene=[3, 0]).chunk(y=5), tmp_path / "again.zarr")  # With stale encodings.
+    xr.testing.assert_equal(mg.open_dataset(tmp_path / "again.zarr").cube, ds.cube.isel(scene=[3, 0]))

@@ -1,0 +1,58 @@
+"""Print docs/api.md from the public functions' signatures and docstrings: python docs/api.py > docs/api.md"""
+
+import inspect
+from collections import defaultdict
+
+import msgaze as mg
+
+HEAD = """# API
+
+`import msgaze as mg`. `help(mg.score)` has each function's parameters, and `msgaze COMMAND --help` each command's.
+`msgaze.nn` has `GazeDataset` and `MLNet`, for [training](training.md). `docs/api.py` writes this page."""
+TITLES = {
+    "store": "Stores",
+    "study": "Studies and files",
+    "readers": "Readers",
+    "gaze": "Gaze",
+    "weights": "Weights",
+    "maps": "Maps",
+    "metrics": "Scores",
+    "imaging": "Images",
+    "models": "Models",
+    "learning": "Training",
+    "retrieval": "Retrieval",
+    "analysis": "Analyses",
+    "report": "Plots and the report",
+    "simulate": "Simulated data",
+    "errors": "Errors",
+}
+
+
+def public():
+    for name in mg.__all__:
+        if inspect.ismodule(thing := getattr(mg, name)):
+            yield from ((f"{name}.{inner}", getattr(thing, inner)) for inner in thing.__all__)
+        else:
+            yield name, thing
+
+
+def call(thing):
+    if not inspect.isfunction(thing):
+        return ""
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(thing).parameters.values()]
+    return str(inspect.Signature(parameters))
+
+
+def page():
+    sections = defaultdict(list)
+    for name, thing in public():
+        summary = " ".join(inspect.getdoc(thing).partition("\n\n")[0].split())
+        sections[thing.__module__.split(".")[1]].append(f"- `mg.{name}{call(thing)}`\\\n  {summary}")
+    ordered = sorted(sections, key=list(TITLES).index)
+    return (
+        "\n\n".join([HEAD, *(f"## {TITLES[key]}\n\n" + "\n".join(sections[key]) for key in ordered)]) + "\n"
+    )
+
+
+if __name__ == "__main__":
+    print(page(), end="")
