@@ -11,7 +11,8 @@ HEAD = """# API
 `msgaze.nn` has `GazeDataset` and `MLNet`, for [training](training.md). `docs/api.py` writes this page."""
 TITLES = {
     "store": "Stores",
-    "study": "Studies and files",
+    "study": "Studies",
+    "export": "Exports",
     "readers": "Readers",
     "gaze": "Gaze",
     "weights": "Weights",

@@ -4,6 +4,7 @@ from . import simulate as simulate
 from . import weights as weights
 from .analysis.combination import combine_bands as combine_bands
 from .analysis.combination import mix as mix
+from .analysis.describe import describe as describe
 from .analysis.granada import agreement_conditions as agreement_conditions
 from .analysis.stats import anova as anova
 from .analysis.stats import fit_lines as fit_lines
@@ -16,8 +17,12 @@ from .analysis.temporal import contrast as contrast
 from .analysis.temporal import fit_decay as fit_decay
 from .analysis.temporal import largest_differences as largest_differences
 from .analysis.temporal import volume as volume
+from .analysis.training import compare_training as compare_training
+from .analysis.training import training_effect as training_effect
 from .errors import InputError as InputError
 from .errors import StoreError as StoreError
+from .export.maps import export_maps as export_maps
+from .export.tables import write_table as write_table
 from .gaze.areas import aoi as aoi
 from .gaze.detect import detect_fixations as detect_fixations
 from .gaze.quality import exclude as exclude
@@ -29,8 +34,6 @@ from .imaging.bands import rgb as rgb
 from .imaging.complexity import complexity as complexity
 from .imaging.resample import resize as resize
 from .imaging.tiles import tile as tile
-from .learning.experiment import compare_training as compare_training
-from .learning.experiment import training_effect as training_effect
 from .learning.train import train as train
 from .learning.trained import load_model as load_model
 from .maps.center_bias import center_bias as center_bias
@@ -51,8 +54,5 @@ from .report.page import write_report as write_report
 from .store.open import open_dataset as open_dataset
 from .store.verify import verify as verify
 from .store.write import write_dataset as write_dataset
-from .study.describe import describe as describe
-from .study.export import export_maps as export_maps
-from .study.export import write_table as write_table
 from .study.fetch import fetch as fetch
 from .study.ingest import ingest as ingest

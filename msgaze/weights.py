@@ -26,7 +26,7 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError, choose
-from msgaze.maps.blur import Numbers, as_dimension
+from msgaze.parameters import Numbers, as_dimension
 
 __all__ = [
     "consensus",

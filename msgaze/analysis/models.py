@@ -15,8 +15,9 @@ from msgaze.learning.trained import load_model
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.score import score
 from msgaze.models.predict import Model, predict
+from msgaze.names import PathLike
 from msgaze.readers.maps import read_maps
-from msgaze.store.location import Location, PathLike, StorageOptions
+from msgaze.store.location import Location, StorageOptions
 from msgaze.store.open import is_store, read_root
 from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset

@@ -18,12 +18,14 @@ from msgaze.imaging.bands import cube_of
 from msgaze.imaging.views import ALL, RGB, View
 from msgaze.learning.trained import TrainedModel
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
 from msgaze.maps.heatmap import may_be_absent
 from msgaze.metrics import scoring
 from msgaze.metrics.engine import Options, Truths
 from msgaze.models.predict import MODELS, Model, model_name, predict, predictor
-from msgaze.store.location import PathLike, StorageOptions
+from msgaze.names import PathLike
+from msgaze.parameters import Numbers
+from msgaze.store.location import StorageOptions
 from msgaze.store.open import open_store
 
 Source = Model | xr.DataArray

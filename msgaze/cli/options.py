@@ -47,7 +47,7 @@ Device = Annotated[str, Option(help="Where PyTorch runs the network, such as cpu
 
 def check_out(out: Path | None, overwrite: bool) -> None:
     """Before long work: can its table be written?"""
-    from msgaze.study.export import check_table_path
+    from msgaze.export.tables import check_table_path
 
     if out is not None:
         check_table_path(out, overwrite)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from msgaze.analysis.describe import settings_text
 from msgaze.analysis.summary import summarize
-from msgaze.study.describe import settings_text
-from msgaze.study.export import to_table
+from msgaze.export.tables import to_table
 
 _MOST_ROWS = 120
 

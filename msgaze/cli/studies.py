@@ -134,7 +134,7 @@ def demo(
 ) -> None:
     """Ingest a small simulated study, score it, and write its report."""
     from msgaze.cli import running, show
-    from msgaze.study.demo import REPORT, run_demo
+    from msgaze.demo import REPORT, run_demo
 
     with running.computing(workers, scheduler):
         ds, scores = run_demo(folder, overwrite=overwrite)

@@ -36,8 +36,8 @@ def sweep(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Score a grid of models, bands, sigmas and weights."""
-    from msgaze.analysis.sweep_file import read_sweep
     from msgaze.cli import running, show
+    from msgaze.study.sweep_file import read_sweep
 
     o.check_out(out, overwrite)
     given: dict[str, Any] = {
@@ -68,7 +68,7 @@ def table(
 ) -> None:
     """Print a sweep's means, and export its scores as a table."""
     from msgaze.cli.scores import tabulate
-    from msgaze.study.export import check_scores
+    from msgaze.export.tables import check_scores
 
     tabulate(results, check_scores, out, overwrite, None, None)
 

@@ -10,7 +10,8 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, choose, some
 from msgaze.maps import _draw
-from msgaze.maps.blur import EDGES, as_dimension
+from msgaze.maps.blur import EDGES
+from msgaze.parameters import as_dimension
 
 RGB_NM = (680, 570, 482)
 _RGB = {"band": pd.Index(schema.RGB)}

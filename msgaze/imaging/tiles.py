@@ -12,7 +12,7 @@ from msgaze.errors import InputError, some
 from msgaze.imaging.bands import rgb
 from msgaze.imaging.complexity import complexity
 from msgaze.maps.heatmap import canvas_of, with_heatmap
-from msgaze.readers.folders import fill
+from msgaze.names import fill
 
 
 def tile(

@@ -1,6 +1,5 @@
 """What a trained model's folder holds beside its weights. Reading it needs no PyTorch."""
 
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
 from msgaze.errors import InputError, reading
+from msgaze.names import PathLike
 
 SIZE, STRIDE = (480, 640), 8
 BACKBONE = "timm/vgg16.tv_in1k"
@@ -51,11 +51,11 @@ class Settings(BaseModel):
         return done >= self.epochs or (done > 0 and done - self.best_epoch >= self.patience)
 
 
-def is_model(folder: str | os.PathLike[str]) -> bool:
+def is_model(folder: PathLike) -> bool:
     return Path(folder, SETTINGS).expanduser().is_file()
 
 
-def read_settings(folder: str | os.PathLike[str]) -> Settings:
+def read_settings(folder: PathLike) -> Settings:
     if not is_model(folder):
         raise InputError(
             f"{folder} holds no trained model, or its training never finished. Run `msgaze train`."

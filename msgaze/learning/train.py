@@ -14,7 +14,7 @@ from msgaze.imaging.views import Bands
 from msgaze.learning import settings as saved
 from msgaze.learning.split import USUAL, Split, split_scenes
 from msgaze.learning.trained import TrainedModel, load_model
-from msgaze.store.location import PathLike
+from msgaze.names import PathLike
 from msgaze.store.staging import refuse_existing, staged
 from msgaze.weights import Weights
 

@@ -14,7 +14,8 @@ from msgaze.imaging.bands import cube_of, rgb
 from msgaze.imaging.letterbox import Size, fitted, restored
 from msgaze.learning.settings import TEST_MAPS, WEIGHTS, Settings, check_image, read_settings
 from msgaze.maps.heatmap import canvas_of
-from msgaze.store.location import PathLike, stamp
+from msgaze.names import PathLike
+from msgaze.store.location import stamp
 
 if TYPE_CHECKING:
     from msgaze.nn import MLNet

@@ -1,6 +1,5 @@
 """How fixations are blurred: a study's settings, and an operator's overrides."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,26 +8,13 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError, choose
+from msgaze.parameters import Numbers, as_dimension
 
-Numbers = float | Sequence[float] | np.ndarray
 EDGES = ("reflect", "zero")
 SETTINGS = ("sigma_px", "sigma_deg", "radius_px", "edge")
 MAX_RADIUS_PX = 100_000
 FALLBACK_SHARE = 0.03
 """Sigma as a share of the longer side, where nothing else is known. One degree in OSIE, and SALICON's 19 px."""
-
-
-def as_dimension(name: str, value: Numbers) -> xr.DataArray:
-    """A number as a scalar, and a list of numbers as a dimension of that name."""
-    try:
-        values = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
-        values = np.array(np.nan)
-    if values.ndim > 1 or values.size == 0 or not (np.isfinite(values) & (values >= 0)).all():
-        raise InputError(f"{name} must be a number of 0 or more, or a list of them, not {value!r}.")
-    if len(np.unique(values)) < values.size:
-        raise InputError(f"{name} lists a value twice: {value!r}.")
-    return xr.DataArray(values, coords={name: np.asarray(value)}) if values.ndim else xr.DataArray(values)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from msgaze import blocks
 from msgaze.errors import InputError
 from msgaze.maps import crowd
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
 from msgaze.maps.heatmap import canvas_of
+from msgaze.parameters import Numbers
 from msgaze.weights import Weights
 
 

@@ -15,9 +15,10 @@ from msgaze import blocks
 from msgaze._compile import kernel
 from msgaze.errors import InputError
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
 from msgaze.maps.center_bias import center_bias
 from msgaze.maps.others import others_maps
+from msgaze.parameters import Numbers
 
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 _LEAST_POWER = 4.0  # Any flatter, and guided fixations could not be told from random ones.

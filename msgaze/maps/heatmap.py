@@ -5,7 +5,8 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
+from msgaze.parameters import Numbers
 from msgaze.weights import Weights
 
 ABSENT = {"absent": "nan"}

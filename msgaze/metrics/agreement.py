@@ -9,11 +9,12 @@ import xarray as xr
 from msgaze import blocks
 from msgaze.errors import InputError, choose
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
 from msgaze.maps.others import Trial, others_maps
 from msgaze.metrics import scoring
 from msgaze.metrics.engine import Options, Truths
 from msgaze.metrics.surface import Surface
+from msgaze.parameters import Numbers
 from msgaze.weights import Weights
 
 DESIGNS = ("pairs", "leave-one-out")

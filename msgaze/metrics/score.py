@@ -8,12 +8,13 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, some
 from msgaze.maps import points as pt
-from msgaze.maps.blur import Blur, Numbers
+from msgaze.maps.blur import Blur
 from msgaze.maps.heatmap import may_be_absent
 from msgaze.metrics import scoring
 from msgaze.metrics.compare import compare
 from msgaze.metrics.definitions import METRICS, select
 from msgaze.metrics.engine import Options, Truths
+from msgaze.parameters import Numbers
 from msgaze.weights import Weights
 
 

@@ -19,9 +19,10 @@ from msgaze.maps.heatmap import ABSENT
 from msgaze.models.bms import bms
 from msgaze.models.rare import rare
 from msgaze.models.signature import signature
+from msgaze.names import PathLike
 from msgaze.store.location import stamp
 
-Model = str | os.PathLike[str] | TrainedModel | Callable[[np.ndarray], np.ndarray]
+Model = PathLike | TrainedModel | Callable[[np.ndarray], np.ndarray]
 MODELS = {"rare": rare, "signature": signature, "bms": bms}
 """Each takes an image (band, y, x) and whether it is RGB, and returns a map at the size that it works in."""
 _SMALLEST = 8

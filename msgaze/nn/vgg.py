@@ -1,6 +1,5 @@
 """VGG-16's 13 convolutions, and their weights from a model hub or a folder."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from msgaze.errors import InputError, need, reading
+from msgaze.names import PathLike
 
 # The convolutions of each block, numbered as in the checkpoints of torchvision and timm.
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
@@ -69,7 +69,7 @@ class VGG(nn.Module):
         return x
 
 
-def weights_file(source: str | os.PathLike[str]) -> Path:
+def weights_file(source: PathLike) -> Path:
     """A safetensors file, a folder with model.safetensors, or that file of a model on the Hugging Face hub."""
     path = Path(source).expanduser().absolute()
     if (

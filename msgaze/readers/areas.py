@@ -1,6 +1,5 @@
 """Areas of interest from files."""
 
-import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,15 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError
-from msgaze.readers.folders import Names, natural
+from msgaze.names import PathLike, natural
+from msgaze.readers.folders import Names
 from msgaze.readers.maps import read_maps
 from msgaze.readers.tables import Table, Unrecognised, name_and_unit
 
 _BOX, _POINT, _LABELS = ("left", "top", "right", "bottom"), ("x", "y"), ("area", "scene", "part")
 
 
-def read_areas(path: str | os.PathLike[str], *, like: xr.Dataset) -> dict[str, Any]:
+def read_areas(path: PathLike, *, like: xr.Dataset) -> dict[str, Any]:
     """Areas for `aoi`, from a table or from a folder of masks.
 
     A table has the column `area`, and a row per box with left, top, right and bottom, or a row per corner of

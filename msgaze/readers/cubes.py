@@ -14,10 +14,11 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, some
 from msgaze.maps.heatmap import canvas_of
+from msgaze.names import PathLike, natural
 from msgaze.readers import formats
-from msgaze.readers.folders import Names, by_label, compile_pattern, list_files, natural, without_extension
+from msgaze.readers.folders import Names, by_label, compile_pattern, list_files, without_extension
 from msgaze.store.chunks import full_scale, to_unit
-from msgaze.store.location import PathLike, stamp
+from msgaze.store.location import stamp
 
 Files = list[list[Path]]  # For each file of bands, its repeated frames.
 

@@ -8,8 +8,9 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, some
 from msgaze.maps.heatmap import ABSENT, canvas_of
+from msgaze.names import natural
 from msgaze.readers import formats
-from msgaze.readers.folders import Names, compile_pattern, list_files, natural
+from msgaze.readers.folders import Names, compile_pattern, list_files
 from msgaze.readers.maps import read_map, read_plane
 
 Files = dict[tuple[str, str, str], Path]  # By scene, observer and task.

@@ -1,6 +1,5 @@
 """Fixation tables."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from msgaze import schema
 from msgaze.errors import InputError, choose, some
+from msgaze.names import PathLike
 from msgaze.readers.tables import Table, Unrecognised, key, name_and_unit
 
 MS = {"ms": 1.0, "msec": 1.0, "s": 1e3, "sec": 1e3, "us": 1e-3, "μs": 1e-3}
@@ -30,7 +30,7 @@ _SUFFIXES = ("px", "pixels", "deg", "mm", "norm", *MS)
 
 
 def read_fixations(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     columns: Mapping[str, str] | None = None,
     labels: Mapping[str, str] | None = None,

@@ -4,19 +4,14 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from urllib.parse import quote
 
-from msgaze.errors import InputError, choose, some
+from msgaze.errors import InputError, some
+from msgaze.names import PathLike, natural
 from msgaze.readers.formats import FORMATS
 
 _MEDIA = (*FORMATS, ".gif", ".webp", ".raw", ".avi", ".mp4", ".wmv", ".mov")
-
-
-def natural(text: str) -> tuple[list[object], str]:
-    """A sort key under which 2 comes before 10."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]{1,18})", text))], text
 
 
 def without_extension(name: str) -> str:
@@ -24,13 +19,7 @@ def without_extension(name: str) -> str:
     return stem if extension.lower() in _MEDIA else name
 
 
-def safe_name(label: str) -> str:
-    """A label as one part of a path. What a file system would act on is percent-encoded."""
-    name = re.sub(r'[\x00-\x1f<>:"/\\|?*]', lambda match: quote(match[0], safe=""), label)
-    return name.replace(".", "%2E") if set(name) == {"."} else name or "%00"
-
-
-def list_files(folder: str | os.PathLike[str]) -> tuple[dict[str, Path], list[str]]:
+def list_files(folder: PathLike) -> tuple[dict[str, Path], list[str]]:
     """The image files below a folder by relative path, and the other files. Hidden ones are passed over."""
     root = Path(folder).expanduser().absolute()
     if not root.is_dir():
@@ -101,13 +90,6 @@ def matching(path: Path) -> dict[Path, dict[str, str]]:
     if not found:
         raise InputError(f"No file matches {path}. Check the path.")
     return found
-
-
-def fill(template: str, fields: Mapping[str, object]) -> str:
-    """Put values in place of {fields}. Unlike `str.format`, this gives a template no other powers."""
-    return re.sub(
-        r"\{(\w+)\}", lambda m: str(fields[choose(f"field in {template!r}:", m[1], fields)]), template
-    )
 
 
 class Names:

@@ -1,6 +1,5 @@
 """Gaze samples from any tracker: as a table, and such a table as a dataset."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +11,11 @@ import xarray as xr
 from msgaze import schema
 from msgaze.errors import InputError, choose, reading, some
 from msgaze.gaze.screen import Screen
+from msgaze.names import PathLike, natural
 from msgaze.readers import recording as rec
 from msgaze.readers.exports import GazeOptions, read_export
 from msgaze.readers.eyelink import read_eyelink
-from msgaze.readers.folders import natural, without_extension
+from msgaze.readers.folders import without_extension
 from msgaze.readers.formats import load_structs
 from msgaze.readers.parts import Parts
 from msgaze.readers.placing import to_image_pixels
@@ -25,7 +25,7 @@ Sizes = tuple[int, int] | Mapping[str, tuple[int, int]]
 
 
 def read_gaze(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     format: str | None = None,
     screen: Screen | None = None,

@@ -12,10 +12,11 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError, reading
+from msgaze.names import natural
 from msgaze.readers import fixation_maps
 from msgaze.readers import recording as rec
 from msgaze.readers.cubes import read_images
-from msgaze.readers.folders import natural, without_extension
+from msgaze.readers.folders import without_extension
 from msgaze.readers.formats import load_structs
 from msgaze.readers.parts import Parts
 

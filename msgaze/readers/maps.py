@@ -1,6 +1,5 @@
 """Predicted maps, from a folder or a store."""
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from msgaze import blocks, schema
 from msgaze.errors import InputError, reading, some
 from msgaze.imaging.resample import resize_to, resized
 from msgaze.maps.heatmap import canvas_of
+from msgaze.names import PathLike
 from msgaze.readers import formats
 from msgaze.readers.folders import by_label, list_files
 from msgaze.store.chunks import to_unit
@@ -20,7 +20,7 @@ from msgaze.store.open import is_store, open_store
 
 
 def read_maps(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     like: xr.Dataset,
     resize: bool = False,

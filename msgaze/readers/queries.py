@@ -6,9 +6,9 @@ import xarray as xr
 
 from msgaze import schema
 from msgaze.errors import InputError
+from msgaze.names import PathLike
 from msgaze.readers.folders import Names
 from msgaze.readers.tables import Table, Unrecognised, key, name_and_unit
-from msgaze.store.location import PathLike
 
 BOX, _LABELS = ("left", "top", "right", "bottom"), ("query", "scene", "role")
 _ROLES = {"query": "query", "relevant": "relevant", "good": "relevant", "ok": "relevant"}

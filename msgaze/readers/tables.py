@@ -4,7 +4,6 @@ A format is recognised by its column names. The first row that has them is the h
 the separator, so titles and preambles need no counting.
 """
 
-import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from msgaze.errors import InputError, need, reading, some
+from msgaze.names import PathLike
 from msgaze.readers.cells import NumberReader
 from msgaze.readers.delimited import HEAD_ROWS, Batch, Rows, open_bytes, split
 
@@ -62,7 +62,7 @@ class Table(Generic[Found]):
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: PathLike,
         recognise: Callable[[list[str]], Found],
         *,
         decimal: str | None = None,

@@ -14,7 +14,7 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError
-from msgaze.readers.folders import natural
+from msgaze.names import natural
 
 _EAGER_BYTES = 256 << 20
 _CROWD = 100  # From this many people on, a study in which each saw few scenes gets observer slots.

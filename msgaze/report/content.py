@@ -15,8 +15,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from msgaze.analysis.summary import summarize
+from msgaze.export.tables import as_text, to_table
 from msgaze.metrics.definitions import METRICS
-from msgaze.study.export import as_text, to_table
 
 _WIDTH_IN = 10
 _STYLE: Any = {

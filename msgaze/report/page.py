@@ -1,6 +1,5 @@
 """The report: every analysis that a store supports, as one self-contained HTML file."""
 
-import os
 from collections.abc import Callable, Mapping
 
 import jinja2
@@ -10,6 +9,7 @@ from msgaze import schema
 from msgaze.errors import InputError, choose
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.metrics.definitions import CONVENTIONS
+from msgaze.names import PathLike
 from msgaze.report import sections, time_section
 from msgaze.report.analyses import Analyses
 from msgaze.report.content import Section, Unsupported
@@ -31,7 +31,7 @@ SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
 
 def write_report(
     ds: xr.Dataset,
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
     maps: Mapping[str, xr.DataArray] | None = None,
     title: str | None = None,

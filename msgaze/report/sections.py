@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msgaze import plot, schema
+from msgaze import schema
 from msgaze.analysis import combination, stats
+from msgaze.analysis.describe import describe, settings_text
 from msgaze.errors import InputError
 from msgaze.gaze.quality import quality as measure_quality
 from msgaze.maps.heatmap import heatmap
 from msgaze.models.predict import predict
-from msgaze.report import style
+from msgaze.report import charts, pictures, style
 from msgaze.report.analyses import MOST_BANDS, Analyses
 from msgaze.report.content import Section, Unsupported, grid, heading, interval, number, p_value
-from msgaze.study.describe import describe, settings_text
 
 
 def aspect(ds: xr.Dataset | xr.DataArray) -> float:
@@ -78,13 +78,13 @@ def overlays(section: Section, study: Analyses) -> None:
             scene = ds.isel(scene=i)
             name = style.text(scene["scene"].item())
             for j, task in enumerate(ds["task"].values):
-                plot.overlay(scene, pooled.isel(scene=i, task=j), ax=axes[4 * j + i]).set_title(
+                pictures.overlay(scene, pooled.isel(scene=i, task=j), ax=axes[4 * j + i]).set_title(
                     f"{name}, {style.text(task)}"
                 )
             if located:
                 trial = scene.isel(scene["fixation_x"].count("fixation").argmax(["observer", "task"]))
                 who = trial["person" if "person" in trial.coords else "observer"].item()
-                plot.scanpath(trial, ax=axes[4 * tasks + i]).set_title(
+                pictures.scanpath(trial, ax=axes[4 * tasks + i]).set_title(
                     f"observer {style.text(who)}, {style.text(trial['task'].item())}"
                 )
     if located:
@@ -94,7 +94,7 @@ def overlays(section: Section, study: Analyses) -> None:
         caption = f"The densest 150 px of {first['scene'].item()}, before and after filtering."
         with section.figure(caption, 3.4, 2, photo=True, projection="3d") as axes:
             for ax, heat, name in zip(axes, (raw, filtered), ("raw", "filtered"), strict=True):
-                plot.surface(heat, around=(int(peak[1]), int(peak[0])), ax=ax).set_title(name)
+                pictures.surface(heat, around=(int(peak[1]), int(peak[0])), ax=ax).set_title(name)
 
 
 def agreement(section: Section, study: Analyses) -> None:
@@ -110,7 +110,7 @@ def agreement(section: Section, study: Analyses) -> None:
     )
     with section.figure("Means with 95% intervals, over the scenes in grey.", 2.9, len(scores)) as axes:
         for ax, values in zip(axes, scores.values(), strict=True):
-            plot.conditions(values, ax=ax)
+            charts.conditions(values, ax=ax)
     section.means("Mean agreement.", "agreement", scores)
 
 
@@ -137,7 +137,7 @@ def complexity(section: Section, study: Analyses) -> None:
         f"Agreement ({first['condition'].item()}) against complexity; a point is a scene.", 2.4, len(scores)
     ) as axes:
         for ax, values in zip(axes, first.values(), strict=True):
-            plot.complexity_fit(values, measures["complexity"], ax=ax)
+            charts.complexity_fit(values, measures["complexity"], ax=ax)
     r2, n = stats.r2_table(fits), int(fits["n"].max())
     shown = grid(r2, lambda row: f"{number(row['mean'], '.4f')}\nsd {number(row['sd'], '.4f')}")
     section.table(
@@ -168,14 +168,14 @@ def bands(section: Section, study: Analyses) -> None:
     with section.figure(
         f"The bands of {scene['scene'].item()}, and the map from each.", 2 * height, 1, 2, photo=True
     ) as axes:
-        plot.band_gallery(scene, columns=columns, ax=axes[0])
-        plot.band_gallery(predict(scene, "rare", per_band=True), heat=True, columns=columns, ax=axes[1])
+        pictures.band_gallery(scene, columns=columns, ax=axes[0])
+        pictures.band_gallery(predict(scene, "rare", per_band=True), heat=True, columns=columns, ax=axes[1])
     scores = study.of_images["bands"]
     with section.figure(
         f"Each band's map against that of {whole}: mean and standard deviation over scenes.", 2.5, len(scores)
     ) as axes:
         for ax, values in zip(axes, scores.values(), strict=True):
-            plot.band_similarity(values, ax=ax)
+            charts.band_similarity(values, ax=ax)
     section.means(
         "Each band's likeness, and its complexity.",
         "bands",

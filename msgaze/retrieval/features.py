@@ -10,8 +10,9 @@ from msgaze import blocks
 from msgaze.imaging.bands import rgb
 from msgaze.imaging.resample import resized
 from msgaze.learning.settings import BACKBONE, check_image
+from msgaze.names import PathLike
 from msgaze.retrieval.grid import CELLS, input_size
-from msgaze.store.location import PathLike, stamp
+from msgaze.store.location import stamp
 
 DIMS = ("row", "column", "channel")
 

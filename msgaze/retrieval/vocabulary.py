@@ -8,9 +8,9 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, need
 from msgaze.learning.settings import BACKBONE
+from msgaze.names import PathLike
 from msgaze.retrieval.features import DIMS, local_features
 from msgaze.retrieval.grid import CELLS
-from msgaze.store.location import PathLike
 
 _PARTS = {"mean": ("channel",), "axes": ("channel", "component"), "centers": ("word", "component")}
 _WORDS, _LOCATIONS_PER_WORD = 25_000, 50

@@ -1,7 +1,6 @@
 """A simulated study as a lab would have it: a TIFF per band, a Tobii Studio 3 export, and a recipe."""
 
 import math
-import os
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from msgaze import blocks, schema
+from msgaze.names import PathLike
 from msgaze.simulate import street
 from msgaze.store.staging import staged
 
@@ -39,7 +39,7 @@ path = "simulated-{{task}}.tsv"
 """
 
 
-def write_files(ds: xr.Dataset, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+def write_files(ds: xr.Dataset, folder: PathLike, *, overwrite: bool = False) -> Path:
     """Write a simulated `study` into a new folder, and return the path of the recipe that ingests it."""
     screen = ds.sizes["x"] + 2 * _MARGIN_PX, ds.sizes["y"] + 2 * _MARGIN_PX
     mm_per_px = 2 * _DISTANCE_MM * math.tan(math.radians(0.5)) / float(ds["px_per_degree"][0])

@@ -6,13 +6,13 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError
+from msgaze.export.tables import as_text
 from msgaze.imaging.bands import rgb
 from msgaze.maps.heatmap import heatmap
+from msgaze.names import PathLike
 from msgaze.readers.queries import BOX
-from msgaze.store.location import PathLike
 from msgaze.store.staging import staged
 from msgaze.store.write import write_dataset
-from msgaze.study.export import as_text
 
 STORE, QUERIES = "synthetic.zarr", "synthetic-queries.csv"
 _CUT, _PASTED = 0.4, (0.2, 0.4)  # An object's diameter, as a share of the scene's shorter side.

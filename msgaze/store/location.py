@@ -10,8 +10,8 @@ from dask.base import tokenize
 from fsspec.implementations.local import LocalFileSystem
 
 from msgaze.errors import InputError, need
+from msgaze.names import PathLike
 
-PathLike = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
 
 

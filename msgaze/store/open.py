@@ -12,9 +12,10 @@ import xarray as xr
 from msgaze import blocks, schema
 from msgaze.errors import InputError, StoreError
 from msgaze.maps.heatmap import with_heatmap
+from msgaze.names import PathLike
 from msgaze.store.chunks import FINGERPRINT, LazyReader, StoredArray
 from msgaze.store.collection import join
-from msgaze.store.location import Location, PathLike, StorageOptions
+from msgaze.store.location import Location, StorageOptions
 
 
 def open_dataset(

@@ -15,7 +15,8 @@ import psutil
 
 from msgaze._background import repeating
 from msgaze.errors import InputError, StoreError
-from msgaze.store.location import Location, PathLike, put
+from msgaze.names import PathLike
+from msgaze.store.location import Location, put
 
 HEARTBEAT_S = 3.0
 _WORK = ".msgaze-work"

@@ -7,8 +7,9 @@ import dask
 import numpy as np
 import pandas as pd
 
+from msgaze.names import PathLike
 from msgaze.store.chunks import FINGERPRINT, Damaged, StoredArray
-from msgaze.store.location import Location, PathLike, StorageOptions
+from msgaze.store.location import Location, StorageOptions
 from msgaze.store.open import read_root
 
 _CHUNKS_A_TASK = 256

@@ -20,9 +20,10 @@ from dask.base import tokenize
 from msgaze import _graphs, blocks, schema
 from msgaze.errors import InputError, StoreError, some
 from msgaze.maps.heatmap import is_derived, with_heatmap
+from msgaze.names import PathLike
 from msgaze.store import chunks
 from msgaze.store.chunks import FINGERPRINT, Damaged, StoredArray
-from msgaze.store.location import Location, PathLike, StorageOptions, put
+from msgaze.store.location import Location, StorageOptions, put
 from msgaze.store.open import is_store
 from msgaze.store.staging import staged_store
 

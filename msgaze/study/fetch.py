@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pooch
 
 from msgaze.errors import StoreError, choose
+from msgaze.names import PathLike
 from msgaze.progress import tracked
-from msgaze.store.location import PathLike
 from msgaze.store.staging import staged
 
 

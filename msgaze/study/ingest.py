@@ -17,15 +17,16 @@ from msgaze.gaze.quality import exclude
 from msgaze.imaging.tiles import tile
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.maps.points import fixation_points
+from msgaze.names import PathLike, fill, natural
 from msgaze.readers import layouts, trackers
 from msgaze.readers.cubes import CubeOptions, read_images
 from msgaze.readers.exports import GazeOptions
 from msgaze.readers.fixations import read_fixations
-from msgaze.readers.folders import fill, matching, natural, without_extension
+from msgaze.readers.folders import matching, without_extension
 from msgaze.readers.gaze import read_recording
 from msgaze.readers.parts import Parts
 from msgaze.readers.recording import Recording
-from msgaze.store.location import Location, PathLike, StorageOptions
+from msgaze.store.location import Location, StorageOptions
 from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 from msgaze.study import recipe as recipes

@@ -7,13 +7,13 @@ import xarray as xr
 from msgaze import simulate
 from msgaze.analysis.models import CENTER_BIAS, score_models
 from msgaze.errors import StoreError
+from msgaze.export.tables import write_table
 from msgaze.imaging.bands import rgb
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.agreement import agreement
 from msgaze.models.predict import predict
 from msgaze.report.page import write_report
 from msgaze.store.open import is_store, open_dataset
-from msgaze.study.export import write_table
 from msgaze.study.ingest import ingest
 
 STORE, REPORT = "simulated.zarr", "simulated-report.html"

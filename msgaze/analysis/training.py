@@ -19,8 +19,7 @@ from msgaze.learning.split import USUAL, split_scenes
 from msgaze.learning.train import train
 from msgaze.metrics import scoring
 from msgaze.metrics.score import score
-from msgaze.readers.folders import safe_name
-from msgaze.store.location import PathLike
+from msgaze.names import PathLike, safe_name
 
 PLAIN, FITTED = "plain", "fitted"
 METRICS = ("auc_judd", "kl", "cc", "nss")
