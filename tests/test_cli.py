@@ -214,3 +214,22 @@ def test_demo(tmp_path, cli):
 def test_help_imports_nothing_heavy():
     code = "import sys, msgaze.cli; print({'numpy', 'xarray', 'dask', 'numba'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_log_density_leaves_the_centre_bias_alone(cli, tmp_path):
+    ds = mg.simulate.study(3, (20, 30), tasks=["free"])
+    mg.write_dataset(ds, store := tmp_path / "s.zarr")
+    mg.export_maps(np.log(mg.center_bias(ds)), tmp_path / "logs", format="npy")
+    cli(
+        "score",
+        store,
+        tmp_path / "logs",
+        "center-bias",
+        "--log-density",
+        "--metrics",
+        "ig",
+        "--out",
+        tmp_path / "t.csv",
+    )
+    gains = pd.read_csv(tmp_path / "t.csv").pivot(index="scene", columns="model", values="ig")
+    np.testing.assert_allclose(gains["logs"], gains["center-bias"], atol=1e-5)

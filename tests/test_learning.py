@@ -174,7 +174,7 @@ def test_predictions_find_the_spot_in_unseen_scenes(model, store, no_compute, cl
     alone = ds.cube.isel(scene=-1, x=slice(40))
     np.testing.assert_allclose(mg.predict(alone, model), made.crop(maps, -1), atol=1e-5)
     swept = mg.sweep(ds, models=[model.folder], metrics="nss").nss.sel(model="mlnet", drop=True)
-    xr.testing.assert_allclose(swept, mg.score(maps, ds, metrics="nss").nss)
+    xr.testing.assert_allclose(swept.dropna("scene").sortby("scene"), mg.score(maps, test, metrics="nss").nss)
 
 
 def test_weights_load_once_in_a_process(model, store, monkeypatch):

@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import xarray as xr
 from msgaze import schema
 from msgaze.errors import InputError, StoreError, some
 from msgaze.learning.settings import is_model
-from msgaze.learning.trained import load_model
+from msgaze.learning.trained import TrainedModel, load_model
 from msgaze.maps.center_bias import center_bias
 from msgaze.metrics.score import score
 from msgaze.models.predict import Model, predict
@@ -23,6 +24,9 @@ from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 
 CENTER_BIAS = "center-bias"
+_LINEAR: dict[str, Any] = {
+    "log_density": False
+}  # Of the maps that msgaze makes, whatever is said of those beside them.
 
 
 def named_maps(sources: Sequence[str], ds: xr.Dataset, **options: Any) -> dict[str, xr.DataArray]:
@@ -32,14 +36,19 @@ def named_maps(sources: Sequence[str], ds: xr.Dataset, **options: Any) -> dict[s
 
     def maps_of(source: str) -> xr.DataArray:
         if source == CENTER_BIAS and not Path(source).exists():
-            return center_bias(ds).rename(CENTER_BIAS)
+            return center_bias(ds).rename(CENTER_BIAS).assign_attrs(_LINEAR)
         if is_model(source):
-            return predict((model := load_model(source)).images(ds), model)
+            return unseen_maps(load_model(source), ds).assign_attrs(_LINEAR)
         return read_maps(source, like=ds, **options)
 
     maps = list(map(maps_of, sources))
     short = [str(array.name) for array in maps]
     return dict(zip(short if len(set(short)) == len(short) else sources, maps, strict=True))
+
+
+def unseen_maps(model: TrainedModel, ds: xr.Dataset) -> xr.DataArray:
+    """Maps to be scored. Scenes that the model has learnt from get none, as they would flatter it."""
+    return predict(model.images(ds), replace(model, unseen_only=True))
 
 
 def named_model(name: str) -> Model:
@@ -74,7 +83,10 @@ def baseline_maps(source: str, ds: xr.Dataset, **options: Any) -> xr.DataArray |
 
 def score_models(models: Mapping[str, xr.DataArray], ds: xr.Dataset, **options: Any) -> xr.Dataset:
     """`score` for each model, joined along `model`. A model without a dim that another has gets the label ""."""
-    results = [score(maps, ds, **options) for maps in models.values()]
+    results = [
+        score(maps, ds, **options | (_LINEAR if "log_density" in maps.attrs else {}))
+        for maps in models.values()
+    ]
     dims = list(dict.fromkeys(dim for result in results for dim in result.dims))
     for dim in (dim for dim in dims if not all(dim in result.dims for result in results)):
         results = [

@@ -12,7 +12,7 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze import weights as weighting
-from msgaze.analysis.models import baseline_maps, named_maps, named_model, write_results
+from msgaze.analysis.models import baseline_maps, named_maps, named_model, unseen_maps, write_results
 from msgaze.errors import InputError, choose, some
 from msgaze.imaging.bands import cube_of
 from msgaze.imaging.views import ALL, RGB, View
@@ -22,7 +22,7 @@ from msgaze.maps.blur import Blur
 from msgaze.maps.heatmap import may_be_absent
 from msgaze.metrics import scoring
 from msgaze.metrics.engine import Options, Truths
-from msgaze.models.predict import MODELS, Model, model_name, predict, predictor
+from msgaze.models.predict import MODELS, Model, model_name, predictor
 from msgaze.names import PathLike
 from msgaze.parameters import Numbers
 from msgaze.store.location import StorageOptions
@@ -127,7 +127,7 @@ def sweep(
 def _named(models: Sequence[Source] | Mapping[str, Source], ds: xr.Dataset) -> dict[str, Source]:
     def resolved(source: Source) -> Source:
         if isinstance(source, TrainedModel):
-            return predict(source.images(ds), source)
+            return unseen_maps(source, ds)
         if isinstance(source, os.PathLike):
             source = os.fspath(source)
         if not isinstance(source, str) or source in MODELS:

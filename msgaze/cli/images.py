@@ -57,9 +57,14 @@ def predict(
     from msgaze.learning.settings import is_model
 
     ds = o.study(store)
+    notes = {}
     if is_model(model):
         trained = mg.load_model(model, device=device)
         maps = mg.predict(ds if all_bands else trained.images(ds), trained, per_band=per_band)
+        if seen := set(trained.settings.seen) & set(ds["scene"].values):
+            notes["note"] = (
+                f"the model learnt from {len(seen):,} of these scenes; `score STORE {model}` leaves them out"
+            )
     else:
         maps = mg.predict(ds if per_band or all_bands else mg.rgb(ds), named_model(model), per_band=per_band)
     with running.computing(workers, scheduler):
@@ -70,6 +75,7 @@ def predict(
             "model": maps.attrs["model"],
             "maps": ", ".join(f"{n:,} {dim}" for dim, n in maps.sizes.items()),
         }
+        | notes
     )
 
 

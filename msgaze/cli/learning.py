@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import msgaze as mg
 from msgaze.cli import options as o
@@ -24,6 +24,7 @@ Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep frozen features 
 
 
 def train(
+    context: Context,
     store: o.Store,
     folder: Annotated[
         Path, Argument(metavar="MODEL_DIR", help="The model to make. Run again to continue it.")
@@ -47,7 +48,7 @@ def train(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train MLNet on a store's gaze, and score it on held-out scenes."""
-    ds, options = _understood(locals())
+    ds, options = _understood(context.params)
     from msgaze.cli import show
 
     model = mg.train(ds, folder, weights=weights, seed=seed, **options)
@@ -66,6 +67,7 @@ def train(
 
 
 def compare_training(
+    context: Context,
     store: o.Store,
     folder: Annotated[Path, Argument(metavar="DIR", help="For the models. Run again to continue.")],
     weights: Annotated[
@@ -93,7 +95,7 @@ def compare_training(
 ) -> None:
     """Train on plain and on weighted maps, and score both on both kinds of ground truth."""
     o.check_out(out, overwrite)
-    ds, options = _understood(locals())
+    ds, options = _understood(context.params)
     from msgaze.cli import show
 
     options |= {"weights": weights} if weights else {}

@@ -39,7 +39,8 @@ def tabulate(
 def score(
     store: o.Store,
     maps: Annotated[
-        list[str], Argument(metavar="MAPS...", help="Folders or stores of maps, or center-bias.")
+        list[str],
+        Argument(metavar="MAPS...", help="Folders or stores of maps, trained models, or center-bias."),
     ],
     metrics: o.Metrics = None,
     out: o.Out = None,
@@ -50,7 +51,7 @@ def score(
     sigma_deg: o.SigmaDeg = None,
     per_observer: Annotated[bool, Option("--per-observer", help="Score each observer apart.")] = False,
     resize: Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")] = False,
-    log_density: Annotated[bool, Option("--log-density", help="The maps are logarithms.")] = False,
+    log_density: Annotated[bool, Option("--log-density", help="The files of MAPS hold logarithms.")] = False,
     variable: Annotated[
         str | None, Option(help="The array to read where a store or MAT file has several.")
     ] = None,

@@ -46,6 +46,10 @@ class Settings(BaseModel):
         return 1 + int(np.argmin([epoch.validation_loss for epoch in self.history]))
 
     @property
+    def seen(self) -> list[str]:
+        return self.split["train"] + self.split["validation"]
+
+    @property
     def finished(self) -> bool:
         done = len(self.history)
         return done >= self.epochs or (done > 0 and done - self.best_epoch >= self.patience)

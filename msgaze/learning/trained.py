@@ -1,5 +1,6 @@
 """A trained model, as `predict` takes it."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ class TrainedModel:
     device: str
     settings: Settings = field(repr=False)
     stamp: str = field(repr=False)
+    unseen_only: bool = False  # No maps for scenes with the labels of those that trained or validated it.
 
     def network(self) -> "MLNet":
         """The PyTorch module, in evaluation mode."""
@@ -78,7 +80,8 @@ class TrainedModel:
 
     def predictor(self) -> partial[None]:
         colour = self.settings.bands == list(schema.RGB)
-        return partial(_mlnet, self.folder, self.stamp, self.device, self.settings.size, colour)
+        skipped = dict.fromkeys(self.settings.seen if self.unseen_only else ())
+        return partial(_mlnet, self.folder, self.stamp, self.device, self.settings.size, colour, skipped)
 
 
 def load_model(folder: PathLike, *, device: str = "cpu") -> TrainedModel:
@@ -94,12 +97,16 @@ def _mlnet(
     device: str,
     size: Size,
     colour: bool,
+    skipped: Container[str],
     scene: blocks.Scene,
     image: np.ndarray,
     out: np.ndarray,
 ) -> None:
     from msgaze.nn import running
 
+    if scene.label in skipped:
+        out.fill(np.nan)
+        return
     small = running.predict(folder, known, device, check_image(fitted(image, size), scene.label, colour))
     _enlarge(size, scene, out, small)
 

@@ -82,7 +82,9 @@ def _trained(cube: xr.DataArray, model: TrainedModel, per_band: bool) -> xr.Data
     maps = blocks.per_scene(
         kernel, {"images": blocks.planes(cube, "band")}, cube, canvas, np.float32, most_scenes=4
     )
-    return maps.rename(model.folder.name).assign_attrs(model=model.folder.name)
+    return maps.rename(model.folder.name).assign_attrs(
+        ABSENT if model.unseen_only else {}, model=model.folder.name
+    )
 
 
 def model_name(model: Model) -> str:
