@@ -15,6 +15,7 @@ MAX_PIXELS, MAX_BANDS, MAX_TRIAL_LENGTH = 80_000_000, 4096, 20_000_000
 TRIAL = ("scene", "observer", "task")
 PLANE = ("y", "x")
 LABELLED = ("scene", "band", "observer", "task")
+MARKS = ("simulated", "synthetic")
 DEFAULT_TASK = "free"
 RGB = ("R", "G", "B")
 EVENTS = ("none", "fixation", "saccade", "blink", "other")
@@ -130,7 +131,7 @@ def bit_depth(cube: xr.DataArray | xr.Variable) -> int:
 
 def marks(data: xr.Dataset | xr.DataArray) -> dict[str, bool]:
     """The attrs that call data made up, which all that derives from it keeps."""
-    return {name: True for name in ("simulated", "synthetic") if data.attrs.get(name)}
+    return {name: True for name in MARKS if data.attrs.get(name)}
 
 
 def labels(values: Sequence[Any] | np.ndarray) -> np.ndarray:

@@ -66,7 +66,9 @@ def stored(study, tmp_path_factory):
 
 
 def same(a, b):
-    xr.testing.assert_allclose(*(side.transpose(*sorted(side.dims)) for side in (a, b)), rtol=1e-9, atol=1e-12)
+    xr.testing.assert_allclose(
+        *(side.transpose(*sorted(side.dims)) for side in (a, b)), rtol=1e-9, atol=1e-12
+    )
 
 
 @operators

@@ -63,6 +63,7 @@ def settings_text(settings: Mapping[Any, Any]) -> str:
     return ", ".join(
         f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
         for name, value in settings.items()
+        if name not in ("msgaze_format", *schema.MARKS)
     )
 
 

@@ -114,7 +114,7 @@ def sweep(
     if out is not None and "scene" in scores.dims:
         step = max(scores.chunksizes["scene"])
         batch = max(batch // step, 1) * step
-        scores = scores.chunk(dict.fromkeys(scores.dims, -1) | {"scene": batch})
+        scores.data = scores.data.rechunk((batch, *scores.shape[1:]))
     result = scoring.as_dataset(scores, chosen, floor, **blur.attrs, **points.attrs)
     if out is None:
         return result

@@ -228,7 +228,7 @@ def _with_onsets(recording: rec.Recording, markers: pd.DataFrame) -> rec.Recordi
         return replace(recording, trials=trials.assign(onset=t[recording.starts]))
     keys = [name for name in ("observer", "recording") if name in trials]
     times = defaultdict(list)
-    for time, *who in markers[["t", *keys]].astype(object).fillna("").to_numpy().tolist():
+    for time, *who in markers[["t", *keys]].astype(object).to_numpy(na_value="").tolist():
         times[tuple(who)].append(time)
     sorted_times = {
         who: np.sort(np.array([v for v in values if v != ""], float)) for who, values in times.items()
