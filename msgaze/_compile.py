@@ -1,6 +1,7 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -11,8 +12,11 @@ _FLAGS = {"reassoc", "contract"}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first call, release the GIL, and keep the machine code on disk."""
-    return numba.njit(nogil=True, cache=True, fastmath=_FLAGS, error_model="numpy")(function)
+    """Compile on first call, release the GIL, and keep the machine code on disk if there is a place."""
+    compiled = numba.njit(nogil=True, fastmath=_FLAGS, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Neither the package's folder nor the user's home can be written to.
+        compiled.enable_caching()
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

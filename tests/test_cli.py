@@ -233,3 +233,10 @@ def test_log_density_leaves_the_centre_bias_alone(cli, tmp_path):
     )
     gains = pd.read_csv(tmp_path / "t.csv").pivot(index="scene", columns="model", values="ig")
     np.testing.assert_allclose(gains["logs"], gains["center-bias"], atol=1e-5)
+
+
+def test_kernels_run_where_nothing_can_be_cached():
+    from msgaze._compile import kernel
+
+    exec("def double(x): return 2 * x", names := {})  # Without a file, numba finds no place for a cache.
+    assert kernel(names["double"])(21) == 42
