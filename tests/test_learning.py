@@ -272,6 +272,8 @@ def test_commands(cli, store, backbone, tmp_path):
     table = pd.read_csv(tmp_path / "t.csv")
     assert ran.code == 0 and len(table) == 3 * 3 * 3 * 2 and "difference" in ran.out
     assert len(list(tmp_path.glob("runs/*"))) == 3 and len(list(tmp_path.glob("runs/*/seed-*"))) == 6
+    again = cli("compare-training", store, tmp_path / "runs", *options, "--seeds", 1, "--overwrite")
+    assert again.code == 0 and "epoch" not in again.err
     one = table.query("training == 'order_decay(p=40)' and truth == 'plain' and seed == 1")
     test = ds.sel(scene=one.scene.tolist())
     direct = mg.score(mg.predict(test, tmp_path / "runs/order_decay(p=40)/seed-1"), test, metrics="cc")

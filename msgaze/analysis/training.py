@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from msgaze import schema
 from msgaze import weights as weighting
 from msgaze.analysis.summary import as_array
 from msgaze.analysis.temporal import consistency, fit_decay
-from msgaze.errors import InputError
+from msgaze.errors import InputError, StoreError
 from msgaze.learning.split import USUAL, split_scenes
 from msgaze.learning.train import train
 from msgaze.metrics import scoring
@@ -34,6 +35,7 @@ def compare_training(
     seeds: Sequence[int] = (0, 1, 2),
     metrics: scoring.Metrics = METRICS,
     convention: str = "tuebingen",
+    overwrite: bool = False,
     **options: Any,
 ) -> xr.Dataset:
     """Train MLNet on plain and on weighted maps with each seed, and score all models on all kinds of ground truth.
@@ -45,6 +47,8 @@ def compare_training(
     ----------
     weights
         Weightings as text. "fitted" is `order_decay` with the p that `fit_decay` finds on the training scenes.
+    overwrite
+        Replace models in `folder` that were trained otherwise.
     options
         Go to `train`.
     """
@@ -67,7 +71,13 @@ def compare_training(
         for name, text in kinds.items():
             _log.info("%s, seed %d", name, seed)
             place = Path(folder, safe_name(name), f"seed-{seed}")
-            models[name, seed] = train(ds, place, weights=text, seed=seed, **options)
+            run = partial(train, ds, place, weights=text, seed=seed, **options)
+            try:
+                models[name, seed] = run()  # Even with `overwrite`, a model that is the same is kept.
+            except StoreError:
+                if not overwrite:
+                    raise
+                models[name, seed] = run(overwrite=True)
     shutil.rmtree(own_cache, ignore_errors=True)
 
     def joined(parts: Sequence[Any], dim: str, labels: Any) -> Any:

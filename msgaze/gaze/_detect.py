@@ -8,6 +8,20 @@ import numpy as np
 from msgaze._compile import inline, kernel
 
 
+@kernel
+def timed_samples(
+    x: np.ndarray, y: np.ndarray, t: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
+    """Copies of the samples that have a time, with lost ones NaN in x; which those are; and if time ever falls."""
+    own_x, own_y, own_t, timed = np.empty_like(t), np.empty_like(t), np.empty_like(t), t == t
+    n, last, backwards = np.uint64(0), -np.inf, False
+    for i in range(len(t)):
+        if timed[i]:
+            own_x[n], own_y[n], own_t[n] = x[i] if abs(x[i]) + abs(y[i]) < np.inf else np.nan, y[i], t[i]
+            n, last, backwards = n + np.uint64(1), t[i], backwards | (t[i] < last)
+    return own_x[:n], own_y[:n], own_t[:n], timed, backwards
+
+
 @inline
 def _edge(t: np.ndarray, i: int, longest: float) -> float:
     """The moment between samples i - 1 and i. Across a hole in the stamps it is for the caller to place."""

@@ -9,6 +9,7 @@ import xarray as xr
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError, choose
+from msgaze.gaze._detect import timed_samples
 from msgaze.gaze.methods import METHODS, Trial
 from msgaze.maps.heatmap import with_heatmap
 
@@ -86,13 +87,9 @@ def trial_at(
     scene: blocks.Scene, index: tuple[int, ...], x: np.ndarray, y: np.ndarray, t: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Any]:
     """Float copies of one trial's samples, with lost ones NaN in x; and where they are among the padding."""
-    times = blocks.at(t, index)
-    timed = times == times
-    n = np.count_nonzero(timed)
-    used: Any = slice(n) if timed[:n].all() else timed
-    x, y, t = (np.array(blocks.at(values, index)[used], np.float64) for values in (x, y, t))
-    x[~(np.isfinite(x) & np.isfinite(y))] = np.nan
-    if (t[1:] < t[:-1]).any():
+    given = (np.require(blocks.at(values, index), np.float64, ["C", "W"]) for values in (x, y, t))
+    x, y, t, used, backwards = timed_samples(*given)
+    if backwards:
         raise InputError(
             f"Time runs backwards within a trial of scene {scene.label}. Sort its samples by gaze_t."
         )

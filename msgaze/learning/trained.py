@@ -46,6 +46,8 @@ class TrainedModel:
         """The maps of the test scenes, which training saved. `ds` is the study that the model was trained on."""
         if not (scenes := self.settings.split["test"]):
             raise InputError(f"{self.folder} was trained without test scenes.")
+        if missing := sorted(set(scenes) - set(schema.scenes(ds)["label"])):
+            raise InputError(f"The dataset lacks {some(missing)}, which are test scenes of {self.folder}.")
         like = ds.sel(scene=scenes)
         with reading(self.folder / TEST_MAPS, "maps"):
             small = xr.DataArray(np.load(self.folder / TEST_MAPS), dims=("scene", "row", "column"))

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
+from msgaze._compile import kernel
 from msgaze.imaging.bands import blurred, stretch
 from msgaze.imaging.resample import resized
 from msgaze.models.common import principal_axes, project, scaled
@@ -70,6 +71,17 @@ def _gabors(height: int, width: int) -> list[tuple[np.ndarray, np.ndarray]]:
     return bank
 
 
+@kernel
+def _moduli(pairs: np.ndarray) -> np.ndarray:
+    """Of rows of (real, imaginary), less their padding. `np.abs` guards against an overflow that cannot occur here."""
+    out = np.empty((len(pairs), pairs.shape[1] // 2 - 2 * _PAD), np.float32)
+    for y in range(len(out)):
+        row = pairs[y, 2 * _PAD :]
+        for x in range(out.shape[1]):
+            out[y, x] = np.sqrt(row[2 * x] * row[2 * x] + row[2 * x + 1] * row[2 * x + 1])
+    return out
+
+
 def _texture(plane: np.ndarray) -> np.ndarray:
     # Each filter passes a narrow band of columns, and the padding's rows are not needed afterwards, so
     # most of both halves of each inverse transform can be left out.
@@ -79,6 +91,6 @@ def _texture(plane: np.ndarray) -> np.ndarray:
     for columns, gains in _gabors(*padded.shape):
         rows.fill(0)
         rows[:, columns] = scipy.fft.ifft(spectrum[columns] * gains, overwrite_x=True)[:, _PAD:-_PAD].T
-        moduli.append(np.abs(scipy.fft.ifft(rows, overwrite_x=True)[:, _PAD:-_PAD]))
+        moduli.append(_moduli(scipy.fft.ifft(rows, overwrite_x=True).view(np.float32)))
     n = len(_FREQUENCIES)
     return _fuse([_fuse(moduli[i : i + n]) for i in range(0, len(moduli), n)])
