@@ -29,6 +29,10 @@ class Backend(BackendEntrypoint):
         *,
         drop_variables: str | Iterable[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        mask_and_scale: object = None,  # Programs pass xarray's decoders to any engine. A store needs none.
+        decode_times: object = None,
+        decode_timedelta: object = None,
+        decode_coords: object = None,
     ) -> xr.Dataset:
         from msgaze import blocks
         from msgaze.store.open import open_dataset

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -215,6 +216,31 @@ def test_a_resumed_run_equals_an_unbroken_one(frozen, optimizer, quick, tmp_path
             mg.train(ds, tmp_path / "m", **options | change)
 
 
+def test_a_model_outlives_a_moved_store_and_spares_files_beside_it(store, quick, tmp_path):
+    first = mg.train(mg.open_dataset(store), tmp_path / "m", epochs=1, frozen=True, **quick)
+    moved = mg.open_dataset(shutil.copytree(store, tmp_path / "moved.zarr"))
+    assert mg.train(moved, tmp_path / "m", epochs=1, frozen=True, **quick) == first
+    with pytest.raises(mg.StoreError, match="differs in epochs"):
+        mg.train(moved, tmp_path / "m", epochs=2, frozen=True, **quick)
+    (tmp_path / "m/notes.txt").touch()
+    with pytest.raises(mg.StoreError, match="holds notes.txt"):
+        mg.train(moved, tmp_path / "m", overwrite=True, **quick)
+
+
+def test_a_run_that_diverges_keeps_its_best_epoch(quick, tmp_path, monkeypatch, caplog):
+    from msgaze.nn import loop
+
+    save = loop._checkpoint
+
+    def ruin(file, settings, learnt, *state):
+        save(file, settings, learnt, *state)
+        learnt["prior"].data.fill_(np.nan)
+
+    monkeypatch.setattr(loop, "_checkpoint", ruin)
+    trained = mg.train(spots(7), tmp_path / "m", **quick)
+    assert "not finite in epoch 2" in caplog.text and trained.network().prior.isfinite().all()
+
+
 def test_early_stopping_keeps_the_best_weights(quick, tmp_path):
     import torch
 
@@ -302,6 +328,7 @@ def test_faults_say_what_to_do(cli, store, backbone, tmp_path, monkeypatch):
         assert ran.code == 1 and pd.Series(ran.err).str.contains(message).all(), ran.err
     assert "not overwritten" in cli("train", store, tmp_path / "mine", "--overwrite").err
     assert "no trained model" in cli("predict", store, tmp_path / "o.zarr", "--model", tmp_path / "mine").err
+    assert "Put it beside" in cli("train", store, tmp_path / "m", "--cache", tmp_path / "m/cache").err
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]
 
 

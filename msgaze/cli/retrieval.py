@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import msgaze as mg
 from msgaze.cli import options as o
+from msgaze.errors import InputError
 
 Index = Annotated[str, Argument(metavar="INDEX.zarr", help="An index made by `msgaze index`.")]
 Queries = Annotated[Path, Argument(metavar="QUERIES", help="A table with query, scene, role and a box.")]
@@ -100,10 +101,16 @@ def compare_retrieval(
     scheduler: o.Scheduler = None,
 ) -> None:
     """Measure mAP with no weights, with centre weights and with each model's maps."""
-    from msgaze.analysis.models import named_maps
+    from msgaze.analysis.models import CENTER_BIAS, named_maps
     from msgaze.cli import running, show
+    from msgaze.learning.settings import is_model
 
     o.check_out(out, overwrite)
+    for name in (name for name in maps or [] if name == CENTER_BIAS or is_model(name)):
+        raise InputError(
+            f"An index has no images or gaze to make the maps of {name} from. Write them with `msgaze predict`; "
+            "centre weights are always measured."
+        )
     words = o.study(index)
     wanted, given = (
         mg.retrieval.read_queries(queries, like=words),

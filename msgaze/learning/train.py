@@ -9,7 +9,7 @@ import xarray as xr
 from dask.base import tokenize
 from pydantic import ValidationError
 
-from msgaze.errors import InputError, StoreError, choose
+from msgaze.errors import InputError, StoreError, choose, some
 from msgaze.imaging.views import Bands
 from msgaze.learning import settings as saved
 from msgaze.learning.split import USUAL, Split, split_scenes
@@ -73,12 +73,7 @@ def train(
     from msgaze.nn import cache as features
     from msgaze.nn import loop, running, vgg
 
-    if not saved.is_model(folder):
-        if overwrite and Path(folder).exists() and (Path(folder).is_file() or any(Path(folder).iterdir())):
-            raise StoreError(
-                f"{folder} is not a trained model, so it is not overwritten. Choose another name."
-            )
-        refuse_existing(folder, False)
+    _check_places(folder, cache, overwrite)
     place = running.device(device)
     data = nn.GazeDataset(ds, size=size, bands=bands, weights=weights, sigma_px=sigma_px)
     usable = set(data.scenes)
@@ -114,9 +109,30 @@ def train(
         raise InputError(f"{fault['loc'][0]} cannot be {fault['input']!r}. {fault['msg']}.") from None
     if saved.is_model(folder) and not overwrite:
         there = saved.read_settings(folder)
-        if there.model_copy(update={"history": []}) == settings:
+        differing = [name for name, value in settings if name != "history" and getattr(there, name) != value]
+        if not differing:
             return load_model(folder, device=device)
+        what = some(name for name in differing if name != "job") or "its data"
+        raise StoreError(
+            f"{folder} already exists, and differs in {what}. "
+            "Choose another name, or pass --overwrite (overwrite=True) to train anew."
+        )
     with staged(folder, overwrite, settings.job) as work:
         work.mkdir(exist_ok=True)
         loop.fit(data, network, settings, work, None if cache is None else Path(cache).expanduser(), place)
     return load_model(folder, device=device)
+
+
+def _check_places(folder: PathLike, cache: PathLike | None, overwrite: bool) -> None:
+    """The folder is replaced as a whole, so nothing else may live in it."""
+    target = Path(folder).expanduser().resolve()
+    if cache is not None and Path(cache).expanduser().resolve().is_relative_to(target):
+        raise InputError(f"The cache {cache} lies in the model's folder. Put it beside that.")
+    if overwrite and target.exists():
+        own = {saved.SETTINGS, saved.WEIGHTS, saved.TEST_MAPS} if saved.is_model(folder) else set()
+        if others := sorted(
+            {path.name for path in target.iterdir()} - own if target.is_dir() else {target.name}
+        ):
+            raise StoreError(f"{folder} holds {some(others)}, so it is not overwritten. Choose another name.")
+    elif not saved.is_model(folder):
+        refuse_existing(folder, False)

@@ -2,12 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
 import xarray as xr
-from dask.base import tokenize
 
 from msgaze import blocks, schema
 from msgaze.errors import InputError
@@ -19,6 +17,7 @@ from msgaze.learning.settings import SIZE, STRIDE, check_image
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur
 from msgaze.maps.crowd import sum_by
+from msgaze.progress import tracked
 from msgaze.weights import Weights
 
 
@@ -75,7 +74,6 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
         self._table = schema.scenes(ds)
         self._rows = [row for row, (pixels, *_) in enumerate(self._gaze) if len(pixels)]
         self.scenes: Sequence[str] = [str(label) for label in self._table["label"][self._rows]]
-        self._images_token = partial(tokenize, cube.data, self._table, self.view, self.size)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -98,10 +96,11 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
         return torch.from_numpy(small / small.max())
 
     def fingerprint(self) -> str:
-        """A text that changes when any image or target does."""
-        digest = hashlib.sha256(f"{self._images_token()} {self.stride}".encode())
-        for part in (part for parts in self._gaze for part in parts):
-            digest.update(part.tobytes() + b"|")
+        """A text that changes when any image or target does, and not when the store is moved. It reads them all."""
+        digest = hashlib.sha256(repr(self.scenes).encode())
+        for index in tracked(range(len(self)), "reading"):
+            for part in self[index]:
+                digest.update(part.numpy().tobytes())
         return digest.hexdigest()[:32]
 
     def _scene(self, index: int) -> blocks.Scene:

@@ -69,6 +69,11 @@ def fit(
             with torch.no_grad():
                 validated = mean_loss(validation, "validation")
             if not math.isfinite(trained + validated):
+                if best:
+                    _log.warning(
+                        "The loss is not finite in epoch %d, so training stops. Try a lower rate.", number
+                    )
+                    break
                 raise InputError(
                     f"The loss is not finite in epoch {number}. Lower the rate from {settings.rate}."
                 )

@@ -114,13 +114,14 @@ def from_gaze(
 ) -> xr.Dataset:
     """A table of samples, such as `read_gaze` returns, as a dataset without images.
 
-    It needs t, x and y; observer, task, scene, event and fixation are optional. `size` is the images'
+    It needs t, x and y; observer, task, scene, event and fixation are optional, as is trial,
+    which tells two viewings of an image apart. `size` is the images'
     (height, width), or that for each scene. Positions are image pixels, unless `screen` has a placement.
     `px_per_degree` is in image pixels, and follows from the screen's geometry where that is given.
     """
     if missing := [name for name in "txy" if name not in table]:
         raise InputError(f"The table has no column {some(missing)}. It has {some(table.columns, 12)}.")
-    defaults = {"scene": "scene", "observer": "observer", "task": schema.DEFAULT_TASK}
+    defaults = {"scene": "scene", "observer": "observer", "task": schema.DEFAULT_TASK, "trial": ""}
     labels = pd.DataFrame(
         {
             name: table[name].astype("category")

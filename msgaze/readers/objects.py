@@ -90,7 +90,7 @@ def from_pymovements(
 ) -> xr.Dataset:
     """A pymovements `Gaze`, a list of them or a `Dataset`, as a dataset of samples without images.
 
-    Time counts from each trial's first sample. Two eyes give their mean. Fixation events label their samples, so that
+    Time counts from each trial's first sample. Two tracked eyes give their mean. Fixation events label their samples, so that
     ``detect_fixations(ds, "recorded")`` gives them back. Degrees come from the `Experiment`.
 
     Parameters
@@ -110,7 +110,7 @@ def from_pymovements(
         raise InputError("The recordings were made on different screens. Convert them apart.")
     if (screen := screens.pop()).width_px and screen.height_px:
         whole = int(screen.height_px), int(screen.width_px)
-        if not placement and size not in (None, whole):
+        if not placement and size is not None and not np.array_equal(size, whole):
             raise InputError(
                 'Say how images of this size lay on the screen: placement="centered", "fit" or "stretch".'
             )
@@ -120,7 +120,16 @@ def from_pymovements(
             "The screen's size is unknown. Give the Gaze an Experiment, or pass the images' size."
         )
     tables = [
-        _samples(one, number, {"scene": scene or one.trial_columns, "observer": observer, "task": task})
+        _samples(
+            one,
+            number,
+            {
+                "scene": scene or one.trial_columns,
+                "observer": observer,
+                "task": task,
+                "trial": one.trial_columns,
+            },
+        )
         for number, one in enumerate(recordings, 1)
     ]
     return from_gaze(pd.concat(tables, ignore_index=True), size, screen=screen)
@@ -139,8 +148,11 @@ def _samples(gaze: Any, number: int, labels: dict[str, Any]) -> pd.DataFrame:
     parts = np.stack(
         [rows["pixel"].list.get(i, null_on_oob=True).cast(float).to_numpy() for i in range(width)]
     )
-    x, y = parts[4:] if width == 6 else parts.reshape(-1, 2, len(rows)).mean(axis=0)
+    eyes = [eye for eye in parts.reshape(-1, 2, len(rows))[2 * (width == 6) :] if np.isfinite(eye).any()]
+    x, y = np.mean(eyes or [parts[:2]], axis=0)
     if (screen := getattr(gaze.experiment, "screen", None)) is not None and screen.origin == "center":
+        if screen.width_px is None:
+            raise InputError("Positions from the screen's centre need the screen's size in the Experiment.")
         x, y = x + screen.width_px / 2, y + screen.height_px / 2
     table = pd.DataFrame(
         {"t": rows["time"].to_numpy().astype(float), "x": x, "y": y, "observer": str(number)}
@@ -154,13 +166,18 @@ def _samples(gaze: Any, number: int, labels: dict[str, Any]) -> pd.DataFrame:
                 for c in columns
             ]
             table[role] = texts[0].str.cat(texts[1:], "-") if texts[1:] else texts[0]
-    if len(events := gaze.events.frame.filter(gaze.events.frame["name"].str.starts_with("fixation"))):
-        table["fixation"] = _numbers(rows, events, gaze.trial_columns or [])
+    events = gaze.events.frame.filter(gaze.events.frame["name"].str.starts_with("fixation"))
+    if len(kinds := events["name"].unique().sort()) > 1:
+        raise InputError(f"The events hold several kinds of fixation: {some(kinds)}. Keep one.")
+    if len(events):
+        table["fixation"] = _numbers(
+            rows, events, [c for c in gaze.trial_columns or [] if c in events.columns]
+        )
         table["event"] = np.where(table["fixation"] >= 0, "fixation", "other")
-    table = table.dropna(subset=[role for role in schema.TRIAL if role in table])  # Samples between trials.
-    return table.assign(
-        t=table["t"] - table.groupby([r for r in schema.TRIAL if r in table])["t"].transform("first")
-    )
+    table["trial"] = f"{number} " + table.get("trial", "")
+    keys = [role for role in (*schema.TRIAL, "trial") if role in table]
+    table = table.dropna(subset=keys)  # Samples between trials.
+    return table.assign(t=table["t"] - table.groupby(keys)["t"].transform("first"))
 
 
 def _numbers(samples: Any, events: Any, trial_columns: list[str]) -> np.ndarray:

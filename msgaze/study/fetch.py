@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pooch
 
-from msgaze.errors import StoreError, choose
+from msgaze.errors import StoreError, choose, some
 from msgaze.names import PathLike
 from msgaze.progress import tracked
 from msgaze.store.staging import staged
@@ -36,10 +36,16 @@ def fetch(name: str, folder: PathLike | None = None, *, url: str | None = None) 
     """
     source, target = SOURCES[choose("collection", name, SOURCES)], Path(folder or name).expanduser()
     registry = dict(line.split() for line in source.checksums.read_text("ascii").splitlines())
-    if all(
-        (target / file).is_file() and pooch.file_hash(str(target / file)) == known
-        for file, known in registry.items()
-    ):
+    if target.is_dir() and any(target.iterdir()):
+        wrong = [
+            f
+            for f, known in registry.items()
+            if not (target / f).is_file() or pooch.file_hash(str(target / f)) != known
+        ]
+        if wrong:
+            raise StoreError(
+                f"{target} already exists, with {some(wrong)} missing or changed. Choose another folder."
+            )
         return target
     with staged(target, job=name) as work:
         downloads = pooch.create(
