@@ -90,8 +90,9 @@ def from_pymovements(
 ) -> xr.Dataset:
     """A pymovements `Gaze`, a list of them or a `Dataset`, as a dataset of samples without images.
 
-    Time counts from each trial's first sample. Two tracked eyes give their mean. Fixation events label their samples, so that
-    ``detect_fixations(ds, "recorded")`` gives them back. Degrees come from the `Experiment`.
+    Time counts from each trial's first sample. Two tracked eyes give their mean. Fixation events label
+    their samples, so that ``detect_fixations(ds, "recorded")`` gives them back. Degrees
+    come from the `Experiment`.
 
     Parameters
     ----------
@@ -110,7 +111,7 @@ def from_pymovements(
         raise InputError("The recordings were made on different screens. Convert them apart.")
     if (screen := screens.pop()).width_px and screen.height_px:
         whole = int(screen.height_px), int(screen.width_px)
-        if not placement and size is not None and not np.array_equal(size, whole):
+        if not placement and size is not None and tuple(size) != whole:
             raise InputError(
                 'Say how images of this size lay on the screen: placement="centered", "fit" or "stretch".'
             )
