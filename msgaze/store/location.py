@@ -49,7 +49,11 @@ class Location(NamedTuple):
 def put(fs: fsspec.AbstractFileSystem, path: str, content: bytes) -> None:
     if isinstance(fs, LocalFileSystem):  # Object stores have no folders, and would make a bucket instead.
         fs.makedirs(path.rpartition("/")[0], exist_ok=True)
-    fs.pipe_file(path, content)
+    try:
+        fs.pipe_file(path, content)
+    except OSError as error:
+        error.filename = error.filename or path  # A full disk does not say which.
+        raise
 
 
 def stamp(files: Iterable[Path]) -> str:
