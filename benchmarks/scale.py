@@ -43,6 +43,7 @@ def _sweep(gaze, cubes, out, workers, grid):
             lambda: mg.sweep(mg.simulate.study(2, (40, 50)), **grid).compute(scheduler="synchronous")
         )()
         client.run(lambda: warm.compute(scheduler="synchronous") and None)
+        mg.sweep(mg.simulate.study(2, (40, 50)), **grid)  # Only a graph: the client has its imports done too.
         shutil.rmtree(out, ignore_errors=True)
         before, start = client.run_on_scheduler(_counts), time.perf_counter()
         result = mg.sweep(_study(gaze, cubes), out, **grid)
@@ -71,9 +72,10 @@ def workers(options):
         inputs.simulated(options, *LARGE, fixations=13, cube=True),
         BY_BAND | {"bands": ["425", "530", "680", "833"]},
     )
-    (one, _, single), (two, _, double) = (sweep_row(options, "", store, workers=n, grid=grid) for n in (1, 2))
-    agree("workers", single, double, 0)
-    yield Row("workers, 2 against 1, simulated", two.ours, one.ours, "run", must=1.7, goal=1.9)
+    runs = [sweep_row(options, "", store, workers=n, grid=grid) for n in (1, 2, 1, 2)]
+    agree("workers", runs[0][2], runs[1][2], 0)
+    one, two = (min(row.ours for row, *_ in runs[first::2]) for first in (0, 1))
+    yield Row("workers, 2 against 1, simulated", two, one, "run", must=1.7, goal=1.9)
 
 
 @workload

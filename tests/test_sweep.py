@@ -124,3 +124,12 @@ def test_the_graph_holds_no_pixels_and_does_not_grow_with_the_grid(tmp_path):
     assert len(cloudpickle.dumps(graph)) < 400 * 500  # Less than one plane.
     assert len(graph) <= len(optimized(bands=["833"]))
     assert not [key for key in graph if key[0].startswith("read-cube")]  # The scoring task does the reading.
+
+
+def test_a_few_bands_of_many_are_all_that_is_read(tmp_path):
+    mg.write_dataset(mg.simulate.study(2, (24, 32)), tmp_path / "s.zarr")
+    ds = mg.open_dataset(tmp_path / "s.zarr")
+    (tmp_path / "s.zarr/cube/c/0/0/0/0").unlink()
+    swept = mg.sweep(ds, models=["signature"], bands=["833", "530"], metrics="nss").nss.isel(model=0)
+    maps = mg.predict(ds.cube.sel(band=["833", "530"]), "signature", per_band=True)
+    np.testing.assert_allclose(swept, mg.score(maps, ds, metrics="nss").nss)

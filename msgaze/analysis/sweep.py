@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,9 +84,10 @@ def sweep(
     chosen, sources = scoring.options(metrics, convention), _named(models, ds)
     needs_images = any(not isinstance(source, xr.DataArray) for source in sources.values())
     views = _views(ds, bands) if needs_images or bands else {RGB: View(())}
-    inputs: dict[str, blocks.Input | None] = {
-        "cube": blocks.planes(cube_of(ds), "band") if needs_images else None
-    }
+    inputs: dict[str, blocks.Input | None] = {}
+    if needs_images:
+        cube, views = _needed_bands(cube_of(ds), views)
+        inputs["cube"] = blocks.planes(cube, "band")
     entries = []
     for i, (name, source) in enumerate(sources.items()):
         if isinstance(source, xr.DataArray):
@@ -155,6 +156,16 @@ def _views(ds: xr.Dataset, bands: Sequence[str] | None) -> dict[str, View]:
     names = list(map(str, cube["band"].values))
     each = (names if choose("band", name, [RGB, ALL, EACH, *names]) == EACH else [name] for name in asked)
     return {name: View.of(cube, name) for group in each for name in group}
+
+
+def _needed_bands(cube: xr.DataArray, views: dict[str, View]) -> tuple[xr.DataArray, dict[str, View]]:
+    """A task reads a whole cube itself. That beats a task for each band, unless most bands go unused."""
+    used = sorted({band for view in views.values() for band in view.bands})
+    if 4 * len(used) > cube.sizes["band"]:
+        return cube, views
+    return cube.isel(band=used), {
+        name: replace(v, bands=tuple(map(used.index, v.bands))) for name, v in views.items()
+    }
 
 
 def _given(name: str, maps: xr.DataArray, bands: list[str] | None) -> blocks.Input:
