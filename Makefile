@@ -3,6 +3,9 @@ PYTHON ?= python3
 # The PyTorch that the tests and benchmarks use. With `make test TORCH=`, the networks' tests skip.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+PYTEST := -n 2 --dist worksteal
+# Two test processes and their clusters share the cores.
+test test-lowest: export OMP_NUM_THREADS := 1
 
 .PHONY: demo test test-lowest bench
 
@@ -13,7 +16,7 @@ test: .venv/.dev $(if $(TORCH),.venv/.torch)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest $(PYTEST)
 
 # The oldest versions that pyproject.toml allows, with the newest test tools, in an environment of their own.
 test-lowest:
@@ -21,7 +24,7 @@ test-lowest:
 	uv pip compile --quiet --python .venv-lowest --resolution lowest-direct --no-deps --extra all --extra torch \
 	  pyproject.toml --output-file .venv-lowest/lowest.txt >/dev/null
 	uv pip install --python .venv-lowest --constraint .venv-lowest/lowest.txt --editable ".[dev,torch]"
-	.venv-lowest/bin/pytest -n 2
+	.venv-lowest/bin/pytest $(PYTEST)
 
 bench: .venv/.torch .venv/.bench
 	$(BIN)/python -m benchmarks $(WORKLOADS)
