@@ -68,9 +68,8 @@ def with_folds_done(arrays: list[da.Array]) -> list[da.Array]:
         da.Array(graph, name, (), meta=meta) for name in graph.layers if name.startswith(f"{FOLD}-aggregate")
     ]
     folds = list(dask.persist(*folds))
-    dask.compute(
-        *(fold.map_blocks(id, meta=meta) for fold in folds)
-    )  # On a cluster, `persist` does not wait.
+    # On a cluster, `persist` does not wait.
+    dask.compute(*(fold.map_blocks(id, meta=meta) for fold in folds))
     done = {fold.name: dict(fold.__dask_graph__()) for fold in folds}
     graph = HighLevelGraph(
         dict(graph.layers) | done, dict(graph.dependencies) | {name: set() for name in done}

@@ -24,9 +24,8 @@ from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 
 CENTER_BIAS = "center-bias"
-_LINEAR: dict[str, Any] = {
-    "log_density": False
-}  # Of the maps that msgaze makes, whatever is said of those beside them.
+# Of the maps that msgaze makes, whatever is said of those beside them.
+_LINEAR: dict[str, Any] = {"log_density": False}
 
 
 def named_maps(sources: Sequence[str], ds: xr.Dataset, **options: Any) -> dict[str, xr.DataArray]:
