@@ -38,6 +38,7 @@ Baseline = Annotated[
 ]
 
 
+Resize = Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")]
 Backbone = Annotated[
     str | None,
     Option(help="VGG-16's weights: a folder, a safetensors file or a hub name. Default: timm/vgg16.tv_in1k."),

@@ -11,7 +11,6 @@ from msgaze.errors import InputError
 
 Index = Annotated[str, Argument(metavar="INDEX.zarr", help="An index made by `msgaze index`.")]
 Queries = Annotated[Path, Argument(metavar="QUERIES", help="A table with query, scene, role and a box.")]
-Resize = Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")]
 
 
 def paste(
@@ -63,7 +62,7 @@ def search(
         int, Option(min=0, help="Add this many best images to each query, and search again.")
     ] = 0,
     top: Annotated[int, Option(min=1, help="Images to list for each query.")] = 10,
-    resize: Resize = False,
+    resize: o.Resize = False,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,
@@ -94,7 +93,7 @@ def compare_retrieval(
     maps: Annotated[
         list[str] | None, Argument(metavar="[MAPS...]", help="Folders or stores of maps.")
     ] = None,
-    resize: Resize = False,
+    resize: o.Resize = False,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,

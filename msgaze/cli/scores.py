@@ -50,7 +50,7 @@ def score(
     sigma_px: o.SigmaPx = None,
     sigma_deg: o.SigmaDeg = None,
     per_observer: Annotated[bool, Option("--per-observer", help="Score each observer apart.")] = False,
-    resize: Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")] = False,
+    resize: o.Resize = False,
     log_density: Annotated[bool, Option("--log-density", help="The files of MAPS hold logarithms.")] = False,
     variable: Annotated[
         str | None, Option(help="The array to read where a store or MAT file has several.")
