@@ -19,7 +19,7 @@ from msgaze.core.batching import CHUNK_BYTES as CHUNK_BYTES
 from msgaze.core.errors import InputError
 from msgaze.core.graphs import Origin
 from msgaze.core.graphs import split as split
-from msgaze.core.sources import Constant, Index, Picked, Reading, Source, picked
+from msgaze.core.sources import Constant, Index, Reading, Source, arranged, picked
 from msgaze.core.tasks import Job, Layout
 from msgaze.core.tasks import Scene as Scene
 
@@ -86,8 +86,8 @@ def per_scene(
             data = graphs.sourced(data, Origin(job, folds, costly))
     else:
         data = job.run(tuple(map(range, sizes.values())), {}, Reading(), out)
-    result = xr.DataArray(data, dims=[*sizes, *out])
-    return _labelled(result if "scene" in like.dims else result.isel(scene=0), like, given, list(sizes))
+    result = xr.Variable([*sizes, *out], data)
+    return _labelled(result if "scene" in like.dims else result[0], like, given, list(sizes))
 
 
 def _origin(given: Input, lazy: bool, pixels: int) -> Origin | None:
@@ -104,7 +104,7 @@ def _layout(given: Input, origin: Origin | None, order: list[Hashable]) -> Layou
     dims, core = given.array.dims, given.core
     present = tuple(dim in dims and dim not in core for dim in order)
     axes = [dims.index(dim) if has else None for dim, has in zip(order, present, strict=True)]
-    source = origin and Picked(origin.source, origin.source.whole(), (*axes, *map(dims.index, core)))
+    source = origin and arranged(origin.source, (*axes, *map(dims.index, core)))
     return Layout(present, core, source or None)
 
 
@@ -145,30 +145,33 @@ def _run(
 
 
 def _labelled(
-    result: xr.DataArray, like: xr.Dataset | xr.DataArray, inputs: Mapping[str, Input], order: list[Hashable]
+    result: xr.Variable, like: xr.Dataset | xr.DataArray, inputs: Mapping[str, Input], order: list[Hashable]
 ) -> xr.DataArray:
     """The result with every coordinate of `like` and of the inputs that still fits."""
     coords: dict[Hashable, xr.Variable] = {}
-    for dim in set(schema.PLANE) & set(result.dims) & set(like.indexes):
-        coords[dim] = xr.Variable(dim, np.arange(result.sizes[dim]))
-    sources: list[tuple[Any, Any]] = [
-        (like, ("scene", *schema.PLANE)),
-        *((a, order) for a, _ in inputs.values()),
-    ]
+    indexes, sizes = dict[Hashable, Any](), result.sizes
+    sources: list[tuple[Any, Any]] = [(like, ("scene", *schema.PLANE))]
+    sources += [(array, order) for array, _ in inputs.values()]
     if isinstance(like, xr.Dataset) and schema.CAPTURE.name in like.data_vars:
         coords[schema.CAPTURE.name] = like.variables[schema.CAPTURE.name]
     for source, allowed in sources:
+        own = source.xindexes
         for name, coord in source.coords.variables.items():
-            fits = all(d in allowed and result.sizes.get(d) == n for d, n in coord.sizes.items())
-            wanted = name != schema.STUDY_SETTINGS.name or "y" in result.dims
-            if fits and wanted and (coord.dims or name not in result.dims):
-                coords.setdefault(name, chunked_like(coord, result))
-    return result.assign_coords(coords)
+            fits = all(d in allowed and sizes.get(d) == n for d, n in coord.sizes.items())
+            wanted = name != schema.STUDY_SETTINGS.name or "y" in sizes
+            if fits and wanted and (coord.dims or name not in sizes) and name not in coords:
+                coords[name] = chunked_like(coord, result)
+                indexes |= {name: own[name]} if name in own else {}
+    array = xr.DataArray(result, xr.Coordinates(coords, indexes))
+    counted = {
+        d: np.arange(sizes[d]) for d in schema.PLANE if d in sizes and d in like.indexes and d not in coords
+    }
+    return array.assign_coords(counted) if counted else array
 
 
-def chunked_like(coord: xr.Variable, array: xr.DataArray) -> xr.Variable:
+def chunked_like(coord: xr.Variable, array: xr.DataArray | xr.Variable) -> xr.Variable:
     """xarray wants the chunks of a lazy coordinate to be those of its array."""
-    chunks = array.variable.chunksizes if coord.chunks else None
+    chunks = dict(zip(array.dims, array.chunks, strict=True)) if coord.chunks and array.chunks else None
     return coord.chunk({dim: chunks[dim] for dim in coord.dims}) if chunks else coord
 
 

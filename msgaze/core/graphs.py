@@ -17,7 +17,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.tokenize import tokenize as tokenize
 
-from msgaze.core.sources import Constant, Elementwise, Folded, Index, Picked, Reading, Source, picked
+from msgaze.core.sources import Constant, Elementwise, Folded, Index, Reading, Source, arranged, picked
 
 Chunks = tuple[tuple[int, ...], ...]
 SHARED_BYTES = 4 << 20  # A smaller array in memory goes whole to every worker.
@@ -70,7 +70,7 @@ class Sourced(da.Array, metaclass=_AsDaskArray):
         order = tuple(np.ravel(axes).tolist()) if axes and axes != (None,) else range(self.ndim)[::-1]
         if origin is None:
             return result
-        view = Picked(origin.source, origin.source.whole(), tuple(axis % self.ndim for axis in order))
+        view = arranged(origin.source, tuple(axis % self.ndim for axis in order))
         return sourced(result, origin._replace(source=view))
 
     def copy(self) -> da.Array:

@@ -101,6 +101,8 @@ class Picked(Source):
         kept = [axis for axis in self.axes if axis is not None]
         dropped = [axis for axis in range(len(self.picks)) if axis not in kept]
         self._order = kept + dropped
+        self._whole = [isinstance(part, range) and part == range(len(part)) for part in self.picks]
+        self._added = [i for i, axis in enumerate(self.axes) if axis is None]
         self._key = (*(None if axis is None else slice(None) for axis in self.axes), *[0] * len(dropped), ...)
 
     def parents(self) -> Iterable[Source]:
@@ -110,11 +112,18 @@ class Picked(Source):
         picks = list(self.picks)
         for axis, part in zip(self.axes, index, strict=True):
             if axis is not None:
-                picks[axis] = within(picks[axis], part)
+                picks[axis] = part if self._whole[axis] else within(picks[axis], part)
         block = self.source.take(tuple(picks), reading).transpose(self._order)[self._key]
-        for i, (axis, part) in enumerate(zip(self.axes, index, strict=True)):
-            block = block.repeat(len(part), i) if axis is None and len(part) != 1 else block
+        for i in self._added:
+            block = block if len(index[i]) == 1 else block.repeat(len(index[i]), i)
         return block
+
+
+def arranged(source: Source, axes: tuple[int | None, ...]) -> Picked:
+    """A source with all its axes in another order. A selection takes that in, so that a read passes one step less."""
+    if isinstance(source, Picked):
+        return Picked(source.source, source.picks, tuple(a if a is None else source.axes[a] for a in axes))
+    return Picked(source, source.whole(), axes)
 
 
 def picked(source: Source, key: Any) -> Picked | None:

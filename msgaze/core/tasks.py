@@ -1,5 +1,6 @@
 """What runs inside a task: fetching its inputs, and calling a kernel on each scene of its batch."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from msgaze.core import schema
 from msgaze.core.sources import Index, Part, Reading, Source, as_key, outer
+
+_PIXELS_AT_ONCE = 1 << 18
 
 
 class Scene(NamedTuple):
@@ -30,6 +33,12 @@ class Layout(NamedTuple):
     @property
     def planes(self) -> bool:
         return self.core[-2:] == schema.PLANE
+
+    def depth(self, region: Index) -> int:
+        """The number of planes that `fetch` gives for a scene."""
+        assert self.source is not None
+        free = (min(len(part), n) for part, n in zip(region[1:], self.source.shape[1:], strict=False))
+        return math.prod([*free, *self.source.shape[len(region) : -2]])
 
     def fetch(self, region: Index, sizes: Mapping[str, int], reading: Reading) -> np.ndarray:
         """The input for a region of the scenes and free dims, with its core dims cut to `sizes`."""
@@ -84,22 +93,28 @@ class Job(Source):
             used = np.flatnonzero(np.isfinite(x).any(axis=tuple(range(x.ndim - 1))))
             cut = {"fixation": int(used.max(initial=0)) + 1}
             batches["x"] = x[..., : cut["fixation"]]
-        for name, layout in self.inputs.items():
-            if name not in batches and not (
-                layout.planes and layout.present[0]
-            ):  # Pixels come scene by scene.
-                batches[name] = layout.fetch(region, cut, inner)
+        apart = [
+            n for n, layout in self.inputs.items() if n not in batches and layout.planes and layout.present[0]
+        ]
+        for name in self.inputs.keys() - {*batches, *apart}:
+            batches[name] = self.inputs[name].fetch(region, cut, inner)
         result = np.zeros([*map(len, region), *({**sizes, **cut}).values()], self.dtype)
-        for i, record in enumerate(self.scenes[as_key(region[0])].tolist()):
+        scenes = self.scenes[as_key(region[0])]
+        # Pixels come scene by scene, or for as many small scenes as the processor's cache holds.
+        depth = sum(self.inputs[name].depth(region) for name in apart)
+        step = max(1, _PIXELS_AT_ONCE // max(1, depth * (scenes["height"] * scenes["width"]).max(initial=0)))
+        for i, record in enumerate(scenes.tolist()):
             scene = Scene(*record)
+            if apart and i % step == 0:
+                size = {"y": scenes["height"][i : i + step].max(), "x": scenes["width"][i : i + step].max()}
+                for name in apart:
+                    batches[name] = self.inputs[name].fetch(
+                        (region[0][i : i + step], *region[1:]), size, inner
+                    )
             crop, inputs = (..., slice(scene.height), slice(scene.width)), {}
             for name, layout in self.inputs.items():
-                if name in batches:
-                    view = batches[name][i if len(batches[name]) > 1 else 0, ...]
-                    inputs[name] = view[crop] if layout.planes else view
-                else:
-                    row, size = int(region[0][i]), dict(zip(schema.PLANE, scene.shape, strict=True))
-                    inputs[name] = layout.fetch((range(row, row + 1), *region[1:]), size, inner)[0]
+                view = batches[name][i % step if name in apart else i % len(batches[name]), ...]
+                inputs[name] = view[crop] if layout.planes else view
             self.kernel(scene, result[i][crop] if self._draws else result[i, ...], **inputs)
             if self._draws and self.dtype.kind == "f":
                 result[i, ..., scene.height :, :] = result[i, ..., scene.width :] = np.nan

@@ -74,6 +74,8 @@ def compare(
         whole = {"reference": blocks.planes(reference, *columns)}
         own = blocks.per_scene(partial(_own_crowd, stand_ins), whole, like, {}, object)
         inputs |= crowd.gather(own, like, {dim: reference.sizes[dim] for dim in columns})
+        if not columns:  # The scoring finds these points anyway.
+            del inputs["own"]
     more = {"baseline": preparing.baseline_input(baseline, chosen)}
     kernel = partial(_compare, chosen, stand_ins, may_be_absent(maps), may_be_absent(reference))
     scores = blocks.per_scene(kernel, inputs | more, like, {"metric": len(chosen.metrics)}, np.float64)
@@ -121,6 +123,8 @@ def _compare(
     reference = each_linear(reference, logs, f"The reference map of scene {scene.label}")
     if any(METRICS[name].located for name in chosen.metrics):
         truth["points"] = stand_ins(scene, reference)
+    if "everyone" in truth and "own" not in truth:
+        crowd.own_crowd(0, True, scene, truth.setdefault("own", np.empty((), object)), truth["points"])
     truths = Truths(scene, chosen, out.ndim - 1, reference=reference, **truth)
     if absent_references:
         free = reference.shape[:-2]

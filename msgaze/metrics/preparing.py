@@ -139,13 +139,12 @@ def as_dataset(
     scores: xr.DataArray, chosen: Options, baseline: xr.DataArray | None, **attrs: Any
 ) -> xr.Dataset:
     """A variable per metric, with the settings as attrs."""
-    variables = {
-        name: scores.isel(metric=i).assign_attrs(long_name=METRICS[name].title)
-        for i, name in enumerate(chosen.metrics)
-    }
+    variables = {name: scores.variable.isel(metric=i) for i, name in enumerate(chosen.metrics)}
+    for name, variable in variables.items():
+        variable.attrs = {"long_name": METRICS[name].title}
     attrs["convention"] = CONVENTIONS[chosen.mit]
     if "ig" in chosen.metrics:
         attrs["baseline"] = "uniform" if baseline is None else str(baseline.name or "custom")
     if "emd" in chosen.metrics:
         attrs["emd_cell_px"] = chosen.emd_cell_px
-    return xr.Dataset(variables, attrs=attrs)
+    return xr.Dataset(variables, scores.coords, attrs)

@@ -11,6 +11,7 @@ import math
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numcodecs
@@ -87,15 +88,14 @@ class StoredArray:
 
     def pieces(self, region: tuple[slice, ...]) -> Iterator[tuple[tuple[int, ...], Any, Any]]:
         """Each chunk that meets `region`: its index, and the shared part within it and within the region."""
-        axes = []
-        for part, step in zip(region, self.chunks, strict=True):
-            spans = []
-            for i in range(part.start // step, -(-part.stop // step)):
-                a, b = max(part.start, i * step), min(part.stop, (i + 1) * step)
-                spans.append((i, slice(a - i * step, b - i * step), slice(a - part.start, b - part.start)))
-            axes.append(spans)
+        axes = [_spans(part.start, part.stop, step) for part, step in zip(region, self.chunks, strict=True)]
         for piece in itertools.product(*axes):
-            yield tuple(p[0] for p in piece), (*(p[1] for p in piece), ...), (*(p[2] for p in piece), ...)
+            index, inside, part = zip(*piece, strict=True) if piece else ((), (), ())
+            yield index, (*inside, ...), (*part, ...)
+
+    @cached_property
+    def _strides(self) -> list[int]:
+        return [self.dtype.itemsize * math.prod(self.chunks[axis + 1 :]) for axis in range(len(self.chunks))]
 
     def encoded(
         self, block: np.ndarray, region: tuple[slice, ...]
@@ -149,9 +149,7 @@ class StoredArray:
     def read(self, region: tuple[slice, ...], out: np.ndarray, scenes: np.ndarray | None = None) -> None:
         """Fill `out` with a region, scaled to 0..1 where it is of another type than the store."""
         bit_depth = self.attrs.get("bit_depth") if self.dtype.kind in "iu" else None
-        strides = [
-            self.dtype.itemsize * math.prod(self.chunks[axis + 1 :]) for axis in range(len(self.chunks))
-        ]
+        strides = self._strides
         for index, inside, part in self.pieces(region):
             packed, target = self.fetch(index, scenes)[0], out[part]
             if self.dtype == object:
@@ -186,6 +184,15 @@ class StoredArray:
                 f"{self.path} has changed or gone since it was opened, or this machine cannot see it. "
                 "Open it again."
             )
+
+
+@lru_cache(maxsize=1024)
+def _spans(start: int, stop: int, step: int) -> list[tuple[int, slice, slice]]:
+    """`pieces` along one axis."""
+    ends = [
+        (i, max(start, i * step), min(stop, (i + 1) * step)) for i in range(start // step, -(-stop // step))
+    ]
+    return [(i, slice(a - i * step, b - i * step), slice(a - start, b - start)) for i, a, b in ends]
 
 
 def _decoded(packed: Any, n_bytes: int) -> bytes:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from msgaze.core import blocks, graphs, schema
-from msgaze.core.sources import Index, Part, Reading, Source, outer
+from msgaze.core.sources import Index, Part, Reading, Source, as_key, outer
 from msgaze.store.chunks import FINGERPRINT, StoredArray
 
 
@@ -55,8 +55,7 @@ class Reader(Source):
             target = out[tuple(place for _, place in runs)]
             self.stored.read((*(region for region, _ in runs), *box), target, self._labels)
         if out.dtype.kind == "f" and self.scenes is not None and self.stored.dims[0] == "scene":
-            for planes, row in zip(out, index[0], strict=True):
-                _, height, width = self.scenes[row].item()
+            for planes, (_, height, width) in zip(out, self.scenes[as_key(index[0])].tolist(), strict=True):
                 if height < box[0].stop or width < box[1].stop:
                     planes[..., max(height - box[0].start, 0) :, :] = np.nan
                     planes[..., max(width - box[1].start, 0) :] = np.nan
