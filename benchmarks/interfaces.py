@@ -12,6 +12,7 @@ from benchmarks.harness import Cells, timed, workload
 from benchmarks.start import python
 
 MANY, SIZE = 2000, (120, 160)
+FITTED = ("calibrate", "evaluate")  # They need four scenes in place of one.
 BOX = {"box": (10, 10, 90, 70)}
 
 
@@ -40,6 +41,9 @@ CALLS = {
     "volume": (lambda ds, out: mg.volume(ds, [0, 500, 3000]), None),
     "center_bias": (lambda ds, out: mg.center_bias(ds), None),
     "score": (lambda ds, out: mg.score(mg.center_bias(ds), ds), "score center-bias"),
+    "gold_standard": (lambda ds, out: mg.gold_standard(ds), None),
+    "calibrate": (lambda ds, out: mg.calibrate(band(ds), ds), None),
+    "evaluate": (lambda ds, out: mg.evaluate(ds, ["signature"]), "evaluate signature"),
     "compare": (lambda ds, out: mg.compare(band(ds), mg.heatmap(ds, pool="observer")), None),
     "contrast": (lambda ds, out: mg.contrast(mg.center_bias(ds), ds, "order_decay"), "contrast center-bias"),
     "agreement": (lambda ds, out: mg.agreement(ds), "agreement"),
@@ -65,12 +69,12 @@ def stores(options):
     def make(n):
         return lambda: mg.simulate.study(n, SIZE, observers=5, tasks=["free"], fixations=10)
 
-    return [inputs.built(options, f"simulated-whole-{n}", make(n)) for n in (1, MANY)]
+    return [inputs.built(options, f"simulated-whole-{n}", make(n)) for n in (1, 4, MANY)]
 
 
 @workload
 def interfaces(options):
-    (one, many), out = stores(options), options.work / "out"
+    (single, few, many), out = stores(options), options.work / "out"
     yield Cells(
         "Function",
         "1 scene",
@@ -97,6 +101,7 @@ def interfaces(options):
                     python("-m", "msgaze", first, store, *(out if a == "\0" else a for a in rest)), 1
                 )[0]
 
+            one = few if name in FITTED else single
             timed(run(one), 4, client)  # The workers load their compiled code.
             times = [timed(run(one))[0], timed(run(many), 1)[0], timed(run(many), 1, client)[0]]
             yield Cells(f"`{name}`", *times, *(typed(store) if command else None for store in (one, many)))

@@ -17,7 +17,7 @@ LARGE = 1147, (514, 614)
 BY_BAND = {"models": ["signature"], "bands": ["each"], "metrics": ["auc", "sauc", "nss", "cc"]}
 
 
-def _study(gaze, cubes):
+def repeated(gaze, cubes):
     """A store's gaze, with another's cubes repeated as often as it takes."""
     ds = mg.open_dataset(gaze)
     if cubes is None:
@@ -46,7 +46,7 @@ def _sweep(gaze, cubes, out, workers, grid):
         mg.sweep(mg.simulate.study(2, (40, 50)), **grid)  # Only a graph: the client has its imports done too.
         shutil.rmtree(out, ignore_errors=True)
         before, start = client.run_on_scheduler(_counts), time.perf_counter()
-        result = mg.sweep(_study(gaze, cubes), out, **grid)
+        result = mg.sweep(repeated(gaze, cubes), out, **grid)
         seconds, after = time.perf_counter() - start, client.run_on_scheduler(_counts)
         peak = max(client.run(peak_gb).values())
         return seconds, peak, *np.subtract(after, before), result.nss.values

@@ -61,7 +61,10 @@ def gaze_rows(options, name, store, jobs):
         "PNG folder": (scored(folder), from_png),
         "EMD": (scored(metrics="emd"), lambda given: gaze.emd(*given)),
         "heat maps": (lambda: mg.heatmap(ds, pool="observer"), lambda given: gaze.heat(given[0])),
-        "centre bias": (lambda: mg.center_bias(ds), lambda given: gaze.center_bias(given[0])),
+        "centre bias": (
+            lambda: mg.center_bias(ds, sigma_px=ds.attrs["sigma_px"], uniform_share=0.01),
+            lambda given: gaze.center_bias(given[0]),
+        ),
         "leave-one-out": (
             lambda: mg.agreement(ds, design="leave-one-out", metrics=["auc", "nss"]),
             lambda given: gaze.leave_one_out(given[0]),

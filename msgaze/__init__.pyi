@@ -16,10 +16,12 @@ from .imaging.complexity import complexity as complexity
 from .imaging.resample import resize as resize
 from .imaging.tiles import tile as tile
 from .maps.center_bias import center_bias as center_bias
+from .maps.gold_standard import gold_standard as gold_standard
 from .maps.heatmap import heatmap as heatmap
 from .metrics.agreement import agreement as agreement
 from .metrics.compare import compare as compare
 from .metrics.score import score as score
+from .models.calibration.calibrate import calibrate as calibrate
 from .models.learned.train import train as train
 from .models.learned.trained import load_model as load_model
 from .models.predict import predict as predict
@@ -36,6 +38,8 @@ from .stats.inference import anova as anova
 from .stats.inference import fit_lines as fit_lines
 from .stats.inference import paired as paired
 from .stats.inference import r2_table as r2_table
+from .stats.ranking import rank_models as rank_models
+from .stats.ranking import worst_scenes as worst_scenes
 from .stats.summary import summarize as summarize
 from .store.open import open_dataset as open_dataset
 from .store.verify import verify as verify
@@ -43,6 +47,8 @@ from .store.write import write_dataset as write_dataset
 from .studies.combination import combine_bands as combine_bands
 from .studies.combination import mix as mix
 from .studies.describe import describe as describe
+from .studies.evaluate import evaluate as evaluate
+from .studies.evaluate import missed_gain as missed_gain
 from .studies.fetch import fetch as fetch
 from .studies.granada import agreement_conditions as agreement_conditions
 from .studies.ingest import ingest as ingest

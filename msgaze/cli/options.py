@@ -24,7 +24,9 @@ Scenes = Annotated[
         "such as split=test. May be repeated.",
     ),
 ]
-Out = Annotated[Path | None, Option(help="Write every result to this CSV, TSV or Parquet file.")]
+Out = Annotated[
+    Path | None, Option(help="Write every result to this file: .csv, .tsv, .parquet, .md or .tex.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output once the new one is complete.")]
 Workers = Annotated[int | None, Option(min=1, help="Start a local cluster of this many processes.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Join this dask.distributed scheduler.")]

@@ -9,6 +9,7 @@ import xarray as xr
 from msgaze.stats.summary import summarize
 from msgaze.studies.describe import settings_text
 from msgaze.writers.tables import to_table
+from msgaze.writers.typeset import cells, printable
 
 _MOST_ROWS = 120
 
@@ -16,7 +17,7 @@ _MOST_ROWS = 120
 def lines(topics: Mapping[str, str]) -> None:
     width = max(map(len, topics))
     for topic, text in topics.items():
-        print(f"{topic:<{width}}  {_printable(text)}")
+        print(f"{topic:<{width}}  {printable(text)}")
 
 
 def heading(results: xr.Dataset, study: xr.Dataset) -> None:
@@ -25,7 +26,7 @@ def heading(results: xr.Dataset, study: xr.Dataset) -> None:
     elif study.attrs.get("simulated"):
         print("Simulated data: no evidence about people.")
     if settings := settings_text(results.attrs):
-        print(_printable(settings))
+        print(printable(settings))
 
 
 def means(results: xr.Dataset, study: xr.Dataset) -> None:
@@ -39,14 +40,26 @@ def means(results: xr.Dataset, study: xr.Dataset) -> None:
     ]
     table["mean"] = table["mean"].map("{:.4f}".format)
     table["queries" if "query" in results.dims else "scenes"] = table.pop("n")
-    table = table.drop(columns=["low", "high"]).map(_printable)
+    table = table.drop(columns=["low", "high"]).map(printable)
     heading(results, study)
     print(table.head(_MOST_ROWS).to_string(index=False))
     if len(table) > _MOST_ROWS:
         print(f"... and {len(table) - _MOST_ROWS:,} more rows; --out writes all results.")
+    left_out(results)
+
+
+def ranking(table: xr.Dataset) -> None:
+    """Each interval stands under its mean, so that the table fits a terminal."""
+    rows = cells(to_table(table), "\n{}")
+    rows = rows.drop(columns="task") if table.sizes.get("task") == 1 else rows
+    two = [[[*cell.split("\n"), ""][line] for cell in row] for row in rows.to_numpy() for line in (0, 1)]
+    print(pd.DataFrame([line for line in two if any(line)], columns=rows.columns).to_string(index=False))
+
+
+def left_out(results: xr.Dataset) -> None:
     if (n := _left_out(results)) > 0:
         print(
-            f"{n:,} scenes with gaze are left out: a model learnt from them or has no map, or no gaze lies on them."
+            f"{n:,} viewed scenes are left out: a model learnt from them or has no map, or they have too little gaze."
         )
 
 
@@ -65,9 +78,5 @@ def _rows(results: xr.Dataset) -> pd.DataFrame:
 
 
 def table(heading: str, results: xr.Dataset) -> None:
-    rows = _rows(results).map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else _printable(cell))
+    rows = _rows(results).map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else printable(cell))
     print(f"\n{heading}\n{rows.head(_MOST_ROWS).to_string(index=False)}")
-
-
-def _printable(value: object) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

@@ -249,6 +249,16 @@ def at_hand(array: xr.DataArray) -> xr.Variable:
     return array.variable if source_of(array) is None else xr.Variable(array.dims, slicer(array)(()))
 
 
+def unshared(array: xr.DataArray) -> xr.DataArray:
+    """The same lazy values, made anew inside each task that uses them, where that is possible."""
+    origin = None if array.chunks is None else graphs.origin_of(array.data)
+    return (
+        array
+        if origin is None
+        else array.copy(data=graphs.sourced(array.data, origin._replace(costly=False)))
+    )
+
+
 def as_source(array: xr.DataArray) -> xr.DataArray:
     """An array in memory as a lazy one, so that what is derived from it exists only a batch at a time."""
     return array.copy(

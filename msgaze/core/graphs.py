@@ -219,10 +219,25 @@ def fold(objects: da.Array, step: Callable[..., np.ndarray]) -> da.Array:
     The objects are computed anew for this. Otherwise Dask would hold all that they derive from until the
     fold is done and the second pass can start.
     """
-    meta = _meta(0, object)
-    merged = da.reduction(_recomputed(objects), step, step, dtype=object, split_every=8, meta=meta)
-    merged = da.blockwise(np.asarray, (), merged, (), name=_FOLD + tokenize(merged.name), meta=meta)
-    return sourced(merged, Origin(Folded(merged.name), {merged.name: merged}))
+    merged = da.reduction(
+        _recomputed(objects), step, step, dtype=object, split_every=8, meta=_meta(0, object)
+    )
+    return _as_fold(merged, np.asarray)
+
+
+def fold_columns(
+    objects: da.Array, step: Callable[..., Any], finish: Callable[..., Any], box: Callable[..., Any]
+) -> da.Array:
+    """`fold` along the first axis alone. Each block of that is finished in a task of its own, and all are boxed."""
+    options: dict[str, Any] = {"dtype": object, "meta": _meta(objects.ndim, object)}
+    merged = da.reduction(_recomputed(objects), step, step, axis=0, keepdims=True, split_every=4, **options)
+    return _as_fold(merged.map_blocks(finish, **options), box)
+
+
+def _as_fold(array: da.Array, box: Callable[..., np.ndarray]) -> da.Array:
+    name, axes = _FOLD + tokenize(array.name), tuple(range(array.ndim))
+    one = da.blockwise(box, (), array, axes, concatenate=True, name=name, meta=_meta(0, object))
+    return sourced(one, Origin(Folded(one.name), {one.name: one}))
 
 
 def _recomputed(array: da.Array) -> da.Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from msgaze.imaging.resample import resized
+from msgaze.core.resizing import resized
 
 Size = tuple[int, int]
 
@@ -27,3 +27,15 @@ def restored(plane: np.ndarray, frame: Size, shape: Size) -> np.ndarray:
     """A map that covers the frame, at any resolution, as a map of the scene."""
     size, box = _box(shape, frame)
     return resized(plane if size == frame else resized(plane, frame)[box], shape)
+
+
+def in_patches(shape: tuple[int, ...], frame: Size, patch: int) -> Size:
+    """The size in whole patches that has about the frame's area, and the proportions of `shape`."""
+    most = max(1, frame[0] * frame[1] // patch**2)
+    rows = int(np.clip(round((most * shape[0] / shape[1]) ** 0.5), 1, most))
+    return rows * patch, max(1, round(most / rows)) * patch
+
+
+def scaled(image: np.ndarray, size: Size) -> np.ndarray:
+    """An image (band, y, x) at another size."""
+    return np.array([resized(plane, size) for plane in image], np.float32)

@@ -90,3 +90,36 @@ def draw_sorted(
         for j in range(len(span)):
             span[j] = 0
         left = width
+
+
+@lru_cache(maxsize=256)
+def folded_taps(sigma: float, size: int) -> np.ndarray:
+    """A stamp at s, reflected at both edges of an axis, has table[|q - s|] + table[q + s + 1] at q."""
+    radius = int(4 * sigma + 0.5)
+    taps = gaussian_taps(sigma, radius, np.dtype(np.float64))
+    return np.bincount(np.arange(-radius, radius + 1) % (2 * size), taps, 2 * size)
+
+
+@kernel
+def at_points(
+    places: np.ndarray, weights: np.ndarray, step: int, down: np.ndarray, across: np.ndarray, radius: int
+) -> np.ndarray:
+    """At every `step`-th point, the stamps of other owners' points, without drawing them.
+
+    `places` are rows of (row, column, owner), in rising order of row. A point of owner -1 belongs to nobody.
+    """
+    # No reflection is nearer than the point itself, so only a run of neighbours in that order can reach it.
+    out, first = np.zeros(-(-len(places) // step)), 0
+    for k in range(len(out)):
+        y, x, owner, total = places[k * step, 0], places[k * step, 1], places[k * step, 2], 0.0
+        while places[first, 0] < y - radius:
+            first += 1
+        for j in range(first, len(places)):
+            v, u = places[j, 0], places[j, 1]
+            if v > y + radius:
+                break
+            height = down[np.uint32(abs(y - v))] + down[np.uint32(y + v + 1)]
+            width = across[np.uint32(abs(x - u))] + across[np.uint32(x + u + 1)]
+            total += weights[j] * height * width * (owner < 0 or places[j, 2] != owner)
+        out[k] = total
+    return out

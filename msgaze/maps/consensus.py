@@ -30,7 +30,7 @@ def posterior(ds: xr.Dataset, sigma_px: Numbers | None) -> xr.DataArray:
     points, blur = pt.weighted_points(ds), Blur.of(ds, sigma_px)
     inputs = {
         "points": pt.as_input(points, "observer"),
-        "bias": blocks.planes(density(ds, points, blur, per_task=True)),
+        "bias": blocks.planes(density(ds, points, blur, per_task=True, uniform_share=0.01)[0]),
         "gaussian": blur.gaussian,
     }
     out = {dim: points.sizes[dim] for dim in ("observer", "fixation")}

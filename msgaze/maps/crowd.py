@@ -17,6 +17,8 @@ from msgaze.core import blocks, schema
 from msgaze.core.compiling import kernel
 from msgaze.maps import points as pt
 
+Placing = Callable[[blocks.Scene, np.ndarray], tuple[blocks.Scene, np.ndarray]]
+"""Moves a scene's points to a frame that all scenes share."""
 _POINTS_AT_ONCE = 1 << 17
 _MEMO_ENTRIES = 16
 _MEMO_LOCK = threading.Lock()
@@ -127,11 +129,11 @@ def _merge(same_size: bool, parts: list[Crowd]) -> Crowd:
 
 
 def gather(
-    own: xr.DataArray, like: xr.Dataset | xr.DataArray, columns: dict[str, int]
+    own: xr.DataArray, like: xr.Dataset | xr.DataArray, columns: dict[str, int], same_size: bool = False
 ) -> dict[str, blocks.Input]:
     """Kernel inputs from a Crowd per scene: that, everyone's, and the column for each cell of these dims."""
     table = schema.scenes(like)
-    same_size = not (np.ptp(table["height"]) or np.ptp(table["width"]))
+    same_size |= not (np.ptp(table["height"]) or np.ptp(table["width"]))
     column = xr.DataArray(
         np.arange(math.prod(columns.values())).reshape([*columns.values()]), dims=[*columns]
     )
@@ -140,20 +142,28 @@ def gather(
 
 
 def of_fixations(
-    points: xr.DataArray, ds: xr.Dataset, pool: pt.Pool, count: bool = False
+    points: xr.DataArray, ds: xr.Dataset, pool: pt.Pool, count: bool = False, place: Placing | None = None
 ) -> dict[str, blocks.Input]:
     """`gather` for fixations, with a column for each task and weighting that is not pooled."""
     merged = ("scene", *pt.pooled(points, pool), "fixation", "field")
     columns = [str(dim) for dim in points.dims if dim not in merged]
-    of_scene = partial(own_crowd, len(columns), count)
+    of_scene = partial(own_crowd, len(columns), count, place=place)
     own = blocks.per_scene(
         of_scene, {"points": pt.as_input(points, pool, *columns)}, ds, {}, object, cheap=True
     )
-    return gather(own, ds, {dim: points.sizes[dim] for dim in columns})
+    return gather(own, ds, {dim: points.sizes[dim] for dim in columns}, place is not None)
 
 
-def own_crowd(n_dims: int, count: bool, scene: blocks.Scene, out: np.ndarray, points: np.ndarray) -> None:
+def own_crowd(
+    n_dims: int,
+    count: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    points: np.ndarray,
+    place: Placing | None = None,
+) -> None:
     """A scene's Crowd, with a column for each cell of the first `n_dims`. `count` makes each point weigh 1."""
+    scene, points = (scene, points) if place is None else place(scene, points)
     n_columns = math.prod(points.shape[:n_dims])
     points = points.reshape(n_columns, -1, 3)
     column, point = np.nonzero(points[..., pt.WEIGHT] > 0)

@@ -36,6 +36,21 @@ def is_log_density(plane: np.ndarray) -> bool:
     return _nowhere_positive(plane) and abs(log_sum(plane)) < _TOLERANCE
 
 
+def is_density(low: float, total: float) -> bool:
+    """From a map's least value and its sum. One with zeros only looks like a density: it rules fixations out."""
+    return low > 0 and abs(total - 1) < _TOLERANCE
+
+
+def check_finite(plane: np.ndarray, what: str, total: float | None = None) -> float:
+    """The plane's sum. Where the caller has some sum over it, that is used."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        total = float(np.einsum("yx->y", plane).sum(dtype=np.float64)) if total is None else total
+    if not np.isfinite(total):
+        fault = "NaN" if np.isnan(plane).any() else "infinity"
+        raise InputError(f"{what} contains {fault}. Every pixel inside a scene needs a finite value.")
+    return total
+
+
 def linear(plane: np.ndarray, logs: bool | None, what: str) -> np.ndarray:
     """The map to score. `logs` says whether it holds logarithms; with None, its values decide."""
     if logs is None:

@@ -68,9 +68,11 @@ def truth_inputs(
     return {"gaussian": blur.gaussian, "baseline": baseline_input(baseline, chosen), **shuffled}
 
 
-def score_map(surface: Surface, truths: Truths, rows: np.ndarray, again: bool) -> np.ndarray:
-    """Every metric of one map against the truths `rows`: (*rows.shape, metric)."""
-    metrics = truths.options.metrics
+def score_map(
+    surface: Surface, truths: Truths, rows: np.ndarray, again: bool, metrics: Sequence[str] = ()
+) -> np.ndarray:
+    """These metrics, or all that were chosen, of one map against the truths `rows`: (*rows.shape, metric)."""
+    metrics = metrics or truths.options.metrics
     scores = np.full((*rows.shape, len(metrics)), np.nan)
     for located, has in ((True, truths.located), (False, truths.mapped)):
         wanted = [i for i, name in enumerate(metrics) if METRICS[name].located == located]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msgaze.core.errors import InputError
+from msgaze.maps.values import check_finite
 from msgaze.metrics import _kernels
 
 
@@ -29,9 +29,7 @@ class Surface:
             # No metric depends on a map's scale, and a power of two changes no tie.
             exponent = np.frexp(max(-self.low, self.high))[1]
             self._survey(np.ldexp(self.plane, -exponent))
-        if not np.isfinite(self.mass):
-            fault = "NaN" if np.isnan(self.plane).any() else "infinity"
-            raise InputError(f"{what} contains {fault}. Every pixel inside a scene needs a finite value.")
+        check_finite(self.plane, what, self.mass)
 
     def _survey(self, plane: np.ndarray) -> None:
         self.plane = plane if plane.flags.writeable else plane.copy()  # numba would compile again.

@@ -13,8 +13,9 @@ import xarray as xr
 
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, need
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import in_rgb_order, rgb
-from msgaze.imaging.resample import resized, resized_map
+from msgaze.imaging.resample import resized_map
 from msgaze.maps.center_bias import center_bias
 from msgaze.maps.values import ABSENT, as_linear
 from msgaze.models.classic.bms import bms

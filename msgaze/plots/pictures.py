@@ -5,23 +5,36 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
 from msgaze.imaging.bands import shown
-from msgaze.maps.values import is_log_density, linear
+from msgaze.maps.values import is_log_density
 from msgaze.plots import style
 
 
-def _background(ax: Axes, scene: xr.Dataset) -> None:
+def _background(ax: Axes, scene: xr.Dataset, grey: bool = False) -> None:
     if "cube" in scene:
-        style.show(ax, style.pixels(shown(scene), "band"))
+        image = style.pixels(shown(scene), "band")
+        style.show(ax, np.dstack([0.25 + 0.6 * image.mean(axis=2)] * 3) if grey else image)
     else:
         style.show(ax, np.full((*schema.scenes(scene)[0].item()[1:], 3), 0.35))
 
 
-def overlay(scene: xr.Dataset, heat: xr.DataArray, *, opacity: float = 0.8, ax: Axes | None = None) -> Axes:
+def overlay(
+    scene: xr.Dataset,
+    heat: xr.DataArray,
+    *,
+    opacity: float = 0.8,
+    limit: float | None = None,
+    colorbar: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
     """A heat map or prediction over its scene's image, as in Figure 4 of Martínez-Domingo et al. (2021).
+
+    A map with values of both signs is drawn around zero, red above and blue below, over a grey image.
 
     Parameters
     ----------
@@ -31,6 +44,11 @@ def overlay(scene: xr.Dataset, heat: xr.DataArray, *, opacity: float = 0.8, ax: 
         That scene's map (y, x).
     opacity
         The map's greatest opacity, from 0 to 1.
+    limit
+        The value that gets the strongest colour, counted from 0, so that several plots can share one scale. By
+        default the map's own range is used.
+    colorbar
+        Add a scale beside the plot.
     ax
         Where to draw; by default in a new figure.
 
@@ -41,8 +59,20 @@ def overlay(scene: xr.Dataset, heat: xr.DataArray, *, opacity: float = 0.8, ax: 
     """
     schema.check_same(heat.squeeze(), scene.squeeze(), "scene", "The map")
     ax, values = style.axis(ax), style.pixels(heat)
-    _background(ax, scene)
-    style.show(ax, linear(values, is_log_density(values), ""), min(opacity, 0.999))
+    if limit is not None and not limit > 0:
+        raise InputError(f"limit must be above 0, not {limit}.")
+    values = np.nan_to_num(np.exp(values) if is_log_density(values) else values)
+    low, high = float(values.min()), float(values.max())
+    signed = low < 0 and (high >= 0 or limit is not None)
+    reach = limit or max(-low, high)
+    scale = Normalize(-reach, reach) if signed else Normalize(0, limit) if limit else Normalize(low, high)
+    _background(ax, scene, grey=signed)
+    colours = style.translucent(opacity, signed)
+    style.show(ax, colours(scale(style.small(values))), shape=values.shape)
+    if colorbar:
+        unit = f" ({heat.attrs['units']})" if heat.attrs.get("units") else ""
+        label = style.title(heat.name or "") + style.text(unit)
+        ax.figure.colorbar(ScalarMappable(scale, colours), ax.inset_axes((1.02, 0, 0.035, 1)), label=label)
     return ax
 
 
@@ -109,7 +139,7 @@ def band_gallery(
         if i >= values.shape[2]:
             panel.set_axis_off()
             continue
-        style.show(panel, values[..., i], 1 if heat else None)
+        style.show(panel, values[..., i], heat)
         known = "wavelength_nm" in planes.coords
         panel.set_title(
             f"{float(planes['wavelength_nm'][i]):.0f} nm" if known else style.text(planes["band"].values[i]),

@@ -6,11 +6,12 @@ import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, ListedColormap
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import stretch
-from msgaze.imaging.resample import resized
 from msgaze.metrics.definitions import METRICS
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's.
@@ -51,20 +52,30 @@ def pixels(array: xr.DataArray, *dims: str) -> np.ndarray:
     return array.transpose(*schema.PLANE, *dims).values[:height, :width]
 
 
-def show(ax: Axes, values: np.ndarray, heat: float | None = None) -> None:
-    """Draw an image, or with `heat` (its greatest opacity) a map, so that a position is its data coordinate."""
-    height, width = values.shape[:2]
-    factor = min(1, _MOST_PIXELS / max(height, width))
-    values = resized(
-        np.nan_to_num(np.ascontiguousarray(values)),
-        (max(round(height * factor), 1), max(round(width * factor), 1)),
-    )
-    if heat is not None:
-        level = stretch(values)
-        values = matplotlib.colormaps["inferno"](level if heat == 1 else 0.35 + 0.65 * level)
-        values[..., 3] = 1 if heat == 1 else heat * np.minimum(1, 2.5 * level)
-    elif values.ndim == 2:
-        values = np.dstack([stretch(values)] * 3)
+def small(values: np.ndarray) -> np.ndarray:
+    factor = min(1, _MOST_PIXELS / max(values.shape[:2]))
+    height, width = (max(round(side * factor), 1) for side in values.shape[:2])
+    return resized(np.nan_to_num(np.ascontiguousarray(values)), (height, width))
+
+
+def translucent(opacity: float, signed: bool) -> Colormap:
+    """Colours that fade out towards the lowest value, or if `signed` towards the middle one."""
+    level = np.linspace(-1 if signed else 0, 1, 511)
+    if signed:
+        colours = matplotlib.colormaps["RdBu_r"](0.5 + np.sign(level) * (0.25 + 0.22 * abs(level)))
+    else:
+        colours = matplotlib.colormaps["inferno"](0.35 + 0.65 * level)
+    colours[:, 3] = opacity * np.minimum(1, (5 if signed else 2.5) * abs(level))
+    return ListedColormap(colours)
+
+
+def show(ax: Axes, values: np.ndarray, heat: bool = False, shape: tuple[int, ...] | None = None) -> None:
+    """Draw an image or a plane, over a scene of this `shape` or its own, so that a position is its data coordinate."""
+    (height, width), values = shape or values.shape[:2], small(values)
+    if values.ndim == 2:
+        values = (
+            matplotlib.colormaps["inferno"](stretch(values)) if heat else np.dstack([stretch(values)] * 3)
+        )
     ax.imshow(np.clip(values, 0, 1), extent=(0, width, height, 0))
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)

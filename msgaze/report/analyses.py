@@ -15,17 +15,17 @@ from msgaze.imaging.bands import rgb
 from msgaze.imaging.complexity import complexity
 from msgaze.maps import weights
 from msgaze.maps.center_bias import center_bias
-from msgaze.metrics.agreement import agreement
+from msgaze.maps.gold_standard import GOLD_STANDARD
 from msgaze.metrics.compare import compare
 from msgaze.metrics.definitions import Convention
 from msgaze.models.model import CENTER_BIAS, CLASSIC
 from msgaze.models.predict import predict
+from msgaze.models.resolve import Resolver
 from msgaze.report.content import Unsupported
-from msgaze.stats.summary import per_scene_means
 from msgaze.studies import combination, granada, temporal
 from msgaze.studies.comparison import score_models
+from msgaze.studies.evaluate import Benchmark
 
-CEILING = "other observers"
 LOCATED, MAPPED = ("auc", "sauc", "nss"), ("cc", "sim", "kl")
 MOST_BANDS = 16
 
@@ -78,16 +78,23 @@ class Analyses:
         return granada.agreement_conditions(self.ds, convention=self.convention).compute()
 
     @cached_property
-    def ceiling(self) -> xr.Dataset | None:
-        if "fixation_x" not in self.ds or self.ds.sizes["observer"] < 2:
-            return None
-        scores = agreement(self.ds, design="leave-one-out", metrics=LOCATED, convention=self.convention)
-        return (
-            scores.map(per_scene_means)
-            .reset_coords(drop=True)
-            .expand_dims(model=schema.labels([CEILING]))
-            .compute()
-        )
+    def models(self) -> dict[str, xr.DataArray]:
+        models = {CENTER_BIAS: center_bias(self.ds)} if "fixation_x" in self.ds else {}
+        if "cube" in self.ds:
+            models |= {name: predict(self.images, f"msgaze:{name}") for name in CLASSIC}
+        taken = {*models, GOLD_STANDARD}
+        return models | {
+            f"{name} (given)" if name in taken else name: maps for name, maps in self.own_maps.items()
+        }
+
+    def evaluation(self) -> tuple[xr.Dataset, dict[str, xr.DataArray]]:
+        models = {name: maps for name, maps in self.models.items() if name != CENTER_BIAS}
+        benchmark = Benchmark(Resolver(self.ds), models, gold=self.ds.sizes["observer"] > 1)
+        return benchmark.run(convention=self.convention)
+
+    def raw_scores(self) -> xr.Dataset:
+        metrics = LOCATED * ("fixation_x" in self.ds) + MAPPED
+        return score_models(self.models, self.ds, metrics=metrics, convention=self.convention).compute()
 
     @cached_property
     def curves(self) -> dict[str, xr.Dataset]:
@@ -119,11 +126,10 @@ class Analyses:
 
     @cached_property
     def of_images(self) -> dict[str, Any]:
-        """The results that read the images: complexity, bands against RGB, their combination, and model scores."""
+        """The results that read the images: complexity, bands against RGB, their combination, and the contrast."""
         ds, lazy, located = self.ds, dict[str, Any](), "fixation_x" in self.ds
-        models = {CENTER_BIAS: center_bias(ds)} if located else {}
+        models = self.models
         if "cube" in ds:
-            models |= {name: predict(self.images, f"msgaze:{name}") for name in CLASSIC}
             lazy["complexity"] = complexity(self.images)
             if self.bands.sizes["band"] > 1:
                 per_band = predict(self.bands, "rare", per_band=True)
@@ -133,13 +139,6 @@ class Analyses:
                 )
                 if located:
                     lazy["evidence"] = combination.evidence(per_band, ds)
-        models |= {
-            f"{name} (given)" if name in models else name: maps for name, maps in self.own_maps.items()
-        }
-        if models and "heatmap" in ds:
-            lazy["models"] = score_models(
-                models, ds, metrics=LOCATED * located + MAPPED, convention=self.convention
-            )
         if decay := self.decay:
             name = list(models)[-1] if self.own_maps else "rare" if "rare" in models else CENTER_BIAS
             maps = models[name] if set(models[name].dims) == {"scene", *schema.PLANE} else models[CENTER_BIAS]

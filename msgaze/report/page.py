@@ -13,7 +13,7 @@ from msgaze.core.names import PathLike
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.metrics.definitions import CONVENTIONS, Convention
 from msgaze.models.resolve import Resolver, Sources
-from msgaze.report import sections, time_section
+from msgaze.report import models_section, sections, time_section
 from msgaze.report.analyses import Analyses
 from msgaze.report.content import Section, Unsupported
 from msgaze.report.privacy import numbered
@@ -28,7 +28,7 @@ SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
     "Complexity": sections.complexity,
     "Bands": sections.bands,
     "Band combination": sections.band_combination,
-    "Models": sections.models,
+    "Models": models_section.models,
     "Time": time_section.time,
     "Settings": sections.settings,
 }

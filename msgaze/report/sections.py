@@ -13,7 +13,7 @@ from msgaze.maps.heatmap import heatmap
 from msgaze.models.predict import predict
 from msgaze.plots import charts, pictures, style
 from msgaze.report.analyses import MOST_BANDS, Analyses
-from msgaze.report.content import Section, Unsupported, grid, heading, interval, number, p_value
+from msgaze.report.content import Section, Unsupported, grid, heading, number, p_value
 from msgaze.stats import inference
 from msgaze.studies import combination
 from msgaze.studies.describe import describe, settings_text
@@ -227,36 +227,6 @@ def band_combination(section: Section, study: Analyses) -> None:
         f"The near infrared adds {number(gain)} bits per fixation "
         f"(95% interval {number(low)} to {number(high)}): {verdict} for this model."
     )
-
-
-def models(section: Section, study: Analyses) -> None:
-    study.need("heatmap")
-    if "models" not in study.of_images:
-        raise Unsupported("the store has neither images nor fixations, and no maps were given.")
-    scores = study.of_images["models"]
-    if study.ceiling is not None:
-        order = [*scores["model"].values, *study.ceiling["model"].values]
-        ceiling = study.ceiling.where(
-            scores["nss"].notnull().any([d for d in scores.dims if d not in schema.TRIAL])
-        )
-        scores = xr.merge([scores, ceiling], join="outer", compat="no_conflicts").sel(model=order)
-        section.say(
-            "The centre bias is the floor, as it ignores the image. The ceiling is each observer predicted by all the "
-            "others; it has no CC, SIM or KL, which would compare a different ground truth. Lower is better for KL."
-        )
-    section.means(
-        "Models against all observers' fixations, on the scenes that each has a map for and did not learn from.",
-        "models",
-        scores.transpose("task", "model", ...),
-    )
-    if "nss" in scores and scores.sizes["model"] > 1:
-        differences = (
-            inference.paired(scores[["nss"]])
-            .isel(versus=0, metric=0, model=slice(1, None))
-            .transpose(..., "model")
-        )
-        shown = grid(differences, lambda row: interval(row["mean"], row["low"], row["high"]), "model")
-        section.table("NSS less that of the centre bias, scene by scene.", shown, paired_nss=differences)
 
 
 def settings(section: Section, study: Analyses) -> None:

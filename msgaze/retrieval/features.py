@@ -8,10 +8,10 @@ import xarray as xr
 
 from msgaze.core import blocks
 from msgaze.core.names import PathLike
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import rgb
-from msgaze.imaging.resample import resized
 from msgaze.models.learned.saved import BACKBONE, check_image
-from msgaze.retrieval.grid import CELLS, input_size
+from msgaze.retrieval.locations import CELLS, input_size
 from msgaze.store.location import stamp
 
 DIMS = ("row", "column", "channel")

@@ -10,7 +10,7 @@ from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, some
 from msgaze.maps.values import is_absent, linear, may_be_absent
 from msgaze.readers.queries import Query
-from msgaze.retrieval.grid import word_edges
+from msgaze.retrieval.locations import word_edges
 
 _GRID = ("row", "column")
 

@@ -10,7 +10,7 @@ from msgaze.core.errors import InputError, need
 from msgaze.core.names import PathLike
 from msgaze.models.learned.saved import BACKBONE
 from msgaze.retrieval.features import DIMS, local_features
-from msgaze.retrieval.grid import CELLS
+from msgaze.retrieval.locations import CELLS
 
 _PARTS = {"mean": ("channel",), "axes": ("channel", "component"), "centers": ("word", "component")}
 _WORDS, _LOCATIONS_PER_WORD = 25_000, 50

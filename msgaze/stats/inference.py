@@ -9,7 +9,7 @@ from scipy import special
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
-from msgaze.stats.intervals import Estimate
+from msgaze.stats.intervals import Estimate, holm
 from msgaze.stats.summary import Scores, as_array, check_confidence, in_units, labelled
 
 
@@ -159,6 +159,8 @@ def paired(scores: Scores, dim: str = "model", *, confidence: float = 0.95) -> x
     low, high, p (metric, ..., versus)
         The paired t test's interval and p, which is not corrected for the number of comparisons. They need three
         scenes; the tiles of one capture count as one.
+    p_holm (metric, ..., versus)
+        p under Holm's correction for all pairs of labels, within each metric and each cell of the other dims.
 
     Examples
     --------
@@ -178,6 +180,7 @@ def paired(scores: Scores, dim: str = "model", *, confidence: float = 0.95) -> x
     estimate = Estimate.of(*in_units(differences, differences.notnull() * 1.0))
     low, high = estimate.t_interval(confidence)
     result = labelled(differences, mean=estimate.mean, low=low, high=high, p=estimate.p())
-    return result.assign(n=differences.count("scene"))[["mean", "low", "high", "n", "p"]].assign_attrs(
-        confidence=confidence
-    )
+    pair = [[dim, "versus"]]
+    corrected = xr.apply_ufunc(holm, result["p"], input_core_dims=pair, output_core_dims=pair, vectorize=True)
+    result = result.assign(n=differences.count("scene"), p_holm=corrected.transpose(*result["p"].dims))
+    return result[["mean", "low", "high", "n", "p", "p_holm"]].assign_attrs(confidence=confidence)

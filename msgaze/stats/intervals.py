@@ -1,5 +1,6 @@
 """Intervals of weighted means over independent units, such as scenes. Arrays are (row, unit)."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -59,18 +60,61 @@ def interval(
     return bounds
 
 
-def _resampled_t(values: np.ndarray, weights: np.ndarray, resamples: int, seed: int) -> np.ndarray:
-    """(resample, row), for values (unit, row) with a mean of 0 and an error of 1."""
-    n, rng, ts = len(values), np.random.default_rng(seed), []
-    terms = [weights, weights * values, weights**2, weights**2 * values, (weights * values) ** 2]
+def _resamples(n: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
+    """Batches (resample, unit). A resample is a count per unit, so the moments of all rows are matrix products."""
+    rng = np.random.default_rng(seed)
     for start in range(0, resamples, step := max(1, _DRAWS_AT_ONCE // n)):
-        # A resample is a count per unit, so the moments of all rows are matrix products.
         draws = rng.integers(n, size=(min(step, resamples - start), n))
         draws += n * np.arange(len(draws))[:, None]
-        counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(-1, n).astype(float)
+        yield np.bincount(draws.ravel(), minlength=draws.size).reshape(-1, n).astype(float)
+
+
+def _resampled_t(values: np.ndarray, weights: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    """(resample, row), for values (unit, row) with a mean of 0 and an error of 1."""
+    n, ts = len(values), []
+    terms = [weights, weights * values, weights**2, weights**2 * values, (weights * values) ** 2]
+    for counts in _resamples(n, resamples, seed):
         total, first, heavy, mixed, second = (counts @ term for term in terms)
         mean = first / total
         variance = np.maximum(second - 2 * mean * mixed + mean**2 * heavy, 0) / total**2
         # A resample that repeats one unit has no spread. A little of the whole sample's keeps its t finite.
         ts.append(mean / np.sqrt(variance + _STEADY / n))
     return np.concatenate(ts)
+
+
+def ratio(
+    tops: np.ndarray, bottoms: np.ndarray, used: np.ndarray, confidence: float, resamples: int, seed: int
+) -> np.ndarray:
+    """(3, row): the ratio of two sums, and its interval. NaN where the bottom is not, or may not be, positive.
+
+    The interval is the bootstrap's percentiles, widened to Student's for the jackknife's error, as percentiles of few
+    units are too narrow.
+    """
+    results, tails = np.full((3, len(tops)), np.nan), [(1 - confidence) / 2, (1 + confidence) / 2]
+    for result, top, bottom, kept in zip(results.T, tops, bottoms, used, strict=True):
+        top, bottom, n = top[kept], bottom[kept], int(kept.sum())
+        if bottom.sum() <= 0:
+            continue
+        result[0] = top.sum() / bottom.sum()
+        if n < FEWEST or not Estimate.of(bottom[None], np.ones((1, n))).t_interval(confidence)[0, 0] > 0:
+            continue
+        error = np.std((top.sum() - top) / (bottom.sum() - bottom)) * (n - 1) ** 0.5
+        result[1:] = Estimate(result[:1], np.array([error]), np.array([n])).t_interval(confidence)[:, 0]
+        if resamples > 0:
+            drawn = [
+                counts @ top / np.maximum(counts @ bottom, 1e-300)
+                for counts in _resamples(n, resamples, seed)
+            ]
+            low, high = np.quantile(np.concatenate(drawn), tails)
+            result[1:] = min(result[1], low), max(result[2], high)
+    return results
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's correction of a symmetric table of p, in which each pair is one test."""
+    upper, result = np.triu(np.isfinite(p), 1), np.full(p.shape, np.nan)
+    order = np.argsort(p[upper])
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(p[upper][order] * np.arange(len(order), 0, -1)).clip(max=1)
+    result[upper] = result.T[upper] = corrected
+    return result

@@ -56,7 +56,7 @@ def summarize(
     """
     check_confidence(confidence)
     scores = scores.compute()
-    values = _on_same_scenes(as_array(scores, over))
+    values = on_same_scenes(as_array(scores, over))
     weights = scene_weights(scores, values, over)
     units = in_units(values, weights)
     low, high = intervals.interval(*units, confidence, resamples, seed)
@@ -102,7 +102,7 @@ def _present(scores: Scores, over: Dims) -> list[str]:
     return [dim for dim in names if choose("dim to average over", dim, sorted(known)) in scores.dims]
 
 
-def _on_same_scenes(values: xr.DataArray) -> xr.DataArray:
+def on_same_scenes(values: xr.DataArray) -> xr.DataArray:
     """A model with no score at all in a cell, such as for a metric that it lacks, takes no scenes from the others."""
     if "model" not in values.dims:
         return values

@@ -10,6 +10,7 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, choose
 from msgaze.maps import points as pt
 from msgaze.maps.center_bias import center_bias
+from msgaze.maps.mixture import fit_shares
 from msgaze.maps.values import ABSENT, as_linear
 from msgaze.maps.weights import Weights, fixation_points
 from msgaze.metrics.likelihood import likelihood
@@ -146,25 +147,6 @@ def _default_subsets(evidence: xr.Dataset, bands: list[str]) -> dict[str, list[s
     waves = evidence["wavelength_nm"].values if "wavelength_nm" in evidence.coords else [0] * len(bands)
     visible = [band for band, nm in zip(bands, waves, strict=True) if nm < NIR_NM]
     return {"all": bands} | ({"visible": visible} if 0 < len(visible) < len(bands) else {})
-
-
-def fit_shares(densities: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The shares of the mixture of `densities` (component, point) with the greatest weighted likelihood."""
-    from scipy.optimize import minimize
-
-    # Less their sum, the log likelihood has its maximum at shares that sum to 1, so bounds are all it
-    # needs. EM would take thousands of steps over bands as alike as neighbours are.
-    weights = weights / weights.sum()
-
-    def cost(shares: np.ndarray) -> tuple[float, np.ndarray]:
-        mixed = shares @ densities + 1e-12
-        return shares.sum() - weights @ np.log(mixed), 1 - densities @ (weights / mixed)
-
-    start, options = np.full(len(densities), 1 / len(densities)), {"ftol": 1e-13, "gtol": 1e-8}
-    shares = minimize(
-        cost, start, jac=True, method="L-BFGS-B", bounds=[(1e-9, None)] * len(start), options=options
-    ).x
-    return shares / shares.sum()
 
 
 def mix(maps: xr.DataArray, ds: xr.Dataset, shares: xr.DataArray, *, weights: Weights = None) -> xr.DataArray:

@@ -12,8 +12,9 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, StoreError, choose, some
 from msgaze.core.names import PathLike
 from msgaze.store.staging import refuse_existing, staged
+from msgaze.writers import typeset
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".md", ".tex")
 _NO_COLUMNS = ("height", "width", "px_per_degree", schema.TOOK_PLACE.name, schema.STUDY_SETTINGS.name)
 MAX_CELLS = 500_000_000
 
@@ -94,17 +95,17 @@ def check_table_path(path: PathLike, overwrite: bool, inputs: Iterable[PathLike]
 
 
 def write_table(results: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write results as CSV, TSV or Parquet, by the file's extension.
+    """Write results as CSV, TSV, Parquet, Markdown or LaTeX, by the file's extension.
 
     There is a column for each dim, coordinate and variable, but for the scenes' sizes. There is a row for each cell,
-    but for trials that never took place.
+    but for trials that never took place. Markdown and LaTeX are rounded for reading, with intervals beside their means.
 
     Parameters
     ----------
     results
         Scores, or other variables that fit one table. This computes them.
     path
-        A file that ends in .csv, .tsv or .parquet.
+        A file that ends in .csv, .tsv, .parquet, .md or .tex.
     overwrite
         Replace the file if it exists.
     """
@@ -116,5 +117,8 @@ def write_table(results: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite
         if suffix == ".parquet":
             table.attrs = dict(results.attrs)
             table.to_parquet(file, index=False)
+        elif suffix in (".md", ".tex"):
+            note = "".join(f"{mark.capitalize()} data." for mark in schema.marks(results))
+            file.write_text((typeset.markdown if suffix == ".md" else typeset.latex)(table, note), "utf-8")
         else:
             file.write_bytes(as_text(table, "," if suffix == ".csv" else "\t").encode())

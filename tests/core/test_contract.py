@@ -14,6 +14,8 @@ OPERATORS = {
     "heatmap": lambda ds: mg.heatmap(ds, weights=mg.weights.duration(ds)),
     "pooled heatmap": lambda ds: mg.heatmap(ds, pool="observer", sigma_px=[0, 2]),
     "center_bias": mg.center_bias,
+    "gold_standard": mg.gold_standard,
+    "calibrate": lambda ds: mg.calibrate(ds.cube.isel(band=[0, 2]), ds, folds=2),
     "score": lambda ds: mg.score(ds.cube, ds, baseline=mg.center_bias(ds)),
     "score mit": lambda ds: mg.score(ds.cube, ds, metrics="all", convention="mit", pool=None, emd_cell_px=8),
     "pairs": mg.agreement,

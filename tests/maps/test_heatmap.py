@@ -87,7 +87,9 @@ def test_unreadable_weights_are_refused(text):
 @pytest.mark.parametrize("sizes", [made.SIZES, [(30, 44)] * 3])
 def test_center_bias_is_the_other_scenes_density(sizes):
     ds = made.study(sizes=sizes)
-    pooled, apart = mg.center_bias(ds), mg.center_bias(ds, per_task=True)
+    pooled, apart = (
+        mg.center_bias(ds, sigma_px=3, uniform_share=0.01, per_task=each) for each in (False, True)
+    )
     for scene in range(len(sizes)):
         for result, part in ((pooled, ds), (apart.sel(task="search"), ds.sel(task="search"))):
             expected = slow.density(slow.blur(slow.others_raw(part, scene), 3))
@@ -99,5 +101,5 @@ def test_center_bias_is_the_other_scenes_density(sizes):
 @pytest.mark.parametrize("share", [0, 0.01])
 def test_center_bias_keeps_no_trace_of_the_scenes_own_gaze(share):
     ds = made.points([[(5, 5), (6, 7), (8, 4)], [(50, 70)]], (60, 80))
-    assert np.ptp(mg.center_bias(ds, uniform_share=share).values[0, :30, :30]) == 0
+    assert np.ptp(mg.center_bias(ds, sigma_px=1, uniform_share=share).values[0, :30, :30]) == 0
     np.testing.assert_allclose(mg.center_bias(ds.isel(scene=[0])), 1 / 4800)

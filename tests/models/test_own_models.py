@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import msgaze as mg
-from msgaze.imaging.resample import resized
+from msgaze.core.resizing import resized
 
 
 @pytest.fixture(scope="module")

@@ -46,11 +46,11 @@ def test_the_report_is_whole_self_contained_and_right(study, report):
     page = report.read_text("utf-8")
     assert "Not shown" not in page and "no evidence about people" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    models = downloads(page)["models.csv"].query("task == 'free' and metric == 'nss'").set_index("model")
-    assert list(models.index) == ["center-bias", "rare", "signature", "bms", "mine", "other observers"]
-    expected = mg.score(mg.predict(mg.rgb(study)), study).nss.sel(task="free")
-    assert models.loc["rare", ["mean", "n"]].tolist() == pytest.approx([float(expected.mean()), 5])
-    assert f"{float(expected.mean()):.3f}" in page
+    models = downloads(page)["models.csv"].query("task == 'free'").set_index("model")
+    assert set(models.index) == {"center-bias", "rare", "signature", "bms", "mine", "gold-standard"}
+    expected = mg.score(mg.calibrate("rare", study), study).nss.sel(task="free")
+    assert models.loc["rare", ["nss", "scenes"]].tolist() == pytest.approx([float(expected.mean()), 5])
+    assert f"{float(expected.mean()):.3f}" in page and "worst-scenes.csv" in downloads(page)
 
 
 def test_labels_stay_text(report):

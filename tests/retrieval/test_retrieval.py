@@ -11,7 +11,7 @@ import msgaze as mg
 from msgaze import retrieval
 from msgaze.core import schema
 from msgaze.retrieval import Query, vocabulary
-from msgaze.retrieval.grid import word_edges
+from msgaze.retrieval.locations import word_edges
 
 
 @pytest.fixture(scope="module")

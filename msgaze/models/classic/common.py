@@ -3,7 +3,7 @@
 import numpy as np
 
 from msgaze.core.compiling import kernel
-from msgaze.imaging.resample import resized
+from msgaze.core.resizing import resized
 
 
 def scaled(image: np.ndarray, factor: float) -> np.ndarray:

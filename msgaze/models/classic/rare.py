@@ -12,8 +12,8 @@ import scipy.fft
 
 from msgaze.core.compiling import kernel
 from msgaze.core.opencv import cv2
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import blurred, stretch
-from msgaze.imaging.resample import resized
 from msgaze.models.classic.common import principal_axes, project, scaled
 
 _SIDE, _PAD, _LEVELS, _BINS = 200, 32, 4, 8

@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 
 from msgaze.core import blocks, schema
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import stretch
-from msgaze.imaging.resample import resized
 
 _SIDE = 12
 _ALIKE = 0.999  # The correlation of thumbnails from which two images are one.

@@ -15,7 +15,7 @@ def digest(module: torch.nn.Module) -> str:
     """A text that changes when any weight does."""
     total = hashlib.sha256()
     for tensor in module.state_dict().values():
-        total.update(tensor.cpu().numpy().tobytes())
+        total.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes())
     return total.hexdigest()[:32]
 
 

@@ -10,9 +10,9 @@ import xarray as xr
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError
 from msgaze.core.progress import tracked
+from msgaze.core.resizing import resized
 from msgaze.imaging.bands import cube_of
 from msgaze.imaging.letterbox import Size, fitted
-from msgaze.imaging.resample import resized
 from msgaze.imaging.views import Bands, View
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur

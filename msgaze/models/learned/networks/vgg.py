@@ -15,7 +15,7 @@ from msgaze.core.names import PathLike
 # The convolutions of each block, numbered as in the checkpoints of torchvision and timm.
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 KEYS = [f"features.{layer}.{part}" for block in BLOCKS for layer in block for part in ("weight", "bias")]
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class VGG(nn.Module):
@@ -33,7 +33,7 @@ class VGG(nn.Module):
             convolution.weight = nn.Parameter(weight.clone(memory_format=torch.channels_last))
             convolution.bias = nn.Parameter(bias.clone())
             self.features[str(layer)] = convolution
-        for name, usual in zip(("mean", "sd"), _IMAGENET, strict=True):
+        for name, usual in zip(("mean", "sd"), IMAGENET, strict=True):
             self.register_buffer(name, state.get(name, torch.tensor(usual)).float().clone())
 
     def widened(self, mean: Tensor, sd: Tensor) -> "VGG":

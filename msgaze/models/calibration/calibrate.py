@@ -1,0 +1,127 @@
+"""Any model's maps as densities of gaze."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from msgaze.core import blocks, fitting, schema
+from msgaze.core.errors import InputError
+from msgaze.maps import points as pt
+from msgaze.maps.values import (
+    ABSENT,
+    check_finite,
+    is_absent,
+    is_density,
+    is_log_density,
+    linear,
+    may_be_absent,
+)
+from msgaze.maps.weights import Weights, fixation_points
+from msgaze.models.calibration import mapping
+from msgaze.models.resolve import Resolver, Source
+
+_MOST_SCENES = 512
+
+
+def calibrate(maps: Source, ds: xr.Dataset, *, folds: int = 5, weights: Weights = None) -> xr.DataArray:
+    """The likeliest densities of gaze that a model's maps allow (Kümmerer, Wallis and Bethge 2015).
+
+    A raw map's `ig` and `kl` mostly measure its contrast. Here it is blurred, passed through a rising curve, and
+    multiplied by a centre bias, all fitted by likelihood; docs/evaluation.md has the method. The maps are read twice.
+
+    Parameters
+    ----------
+    maps
+        (scene, ..., y, x) or any model, as in `score`. Each band, or label of another dim, gets its own fit.
+    ds
+        A dataset with fixations on four or more scenes. Observers and tasks are pooled, unless the maps have that dim.
+    folds
+        Scenes are dealt into this many groups, the tiles of one capture together. Each is calibrated by a fit to the
+        others, so scoring the result on `ds` is fair. 1 fits to all scenes, which flatters the model a little.
+    weights
+        How much each fixation counts, as in `heatmap`. Each label of a further dim gets its own fit.
+
+    Returns
+    -------
+    DataArray (scene, ..., y, x)
+        The probability of each pixel. Each map sums to 1. It is NaN where the model has no map, and for a band or
+        weighting with too few scenes to fit.
+
+    Examples
+    --------
+    >>> import msgaze as mg
+    >>> ds = mg.simulate.study(scenes=4, size=(60, 80))
+    >>> mg.score(mg.calibrate(ds.cube.isel(band=[0, 7]), ds), ds, metrics="ig").ig.dims
+    ('scene', 'task', 'band')
+    """
+    if not isinstance(folds, int | np.integer) or folds < 1:
+        raise InputError(f"folds must be a whole number of 1 or more, not {folds!r}.")
+    points, maps = fixation_points(ds, weights), Resolver(ds).maps(maps)
+    schema.check_apart(maps, points, "The maps")
+    captures = schema.captures(ds)
+    if error := mapping.too_few(len(set(captures)), folds):
+        raise error
+    learnt, absent = schema.learnt(maps), may_be_absent(maps)
+    inputs: dict[str, blocks.Input | None] = {
+        "maps": blocks.planes(maps),
+        "capture": blocks.Input(
+            xr.DataArray(captures, dims="scene") if "scene" in ds.dims else xr.DataArray("")
+        ),
+    }
+    gaze = {
+        "points": pt.as_input(points, [dim for dim in schema.TRIAL[1:] if dim not in maps.dims]),
+        "learnt": None if learnt is None else blocks.Input(learnt),
+    }
+    entries = blocks.per_scene(partial(_entries, absent), inputs | gaze, ds, {}, object, most_scenes=128)
+    inputs["fits"] = blocks.Input(fitting.fitted(entries, ds, partial(mapping.fit, folds)))
+    densities = blocks.per_scene(partial(_densities, absent), inputs, ds, schema.canvas_of(ds), np.float32)
+    return densities.rename(maps.name).assign_attrs(ABSENT | points.attrs, folds=folds)
+
+
+def _small(plane: np.ndarray, absent: bool, scene: blocks.Scene) -> mapping.Small | None:
+    if absent and is_absent(plane):
+        return None
+    what, logs = f"The map of scene {scene.label}", is_log_density(plane)
+    plane = linear(plane, None, what)
+    plane = plane.astype(np.promote_types(plane.dtype, np.float32), copy=False)
+    low, total = float(plane.min()), check_finite(plane, what)
+    # Densities of scenes of other sizes are on one scale only as multiples of the uniform one.
+    small = mapping.Small.of(plane, low, plane.size / total if logs or is_density(low, total) else 1.0)
+    if not np.isfinite(small.plane).all():
+        raise InputError(f"{what} has values past 1e38. Scale the maps down.")
+    return small
+
+
+def _entries(
+    absent: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    maps: np.ndarray,
+    capture: np.ndarray,
+    points: np.ndarray,
+    learnt: np.ndarray | None = None,
+) -> None:
+    for index in np.ndindex(out.shape):
+        skipped = learnt is not None and blocks.at(learnt, index)
+        small = None if skipped else _small(blocks.at(maps, index), absent, scene)
+        example = small and mapping.example(scene, capture.item(), small, blocks.at(points, index))
+        out[index] = (
+            fitting.Entry.of(example, 1 / _MOST_SCENES, capture.item(), scene.label) if example else []
+        )
+
+
+def _densities(
+    absent: bool,
+    scene: blocks.Scene,
+    out: np.ndarray,
+    maps: np.ndarray,
+    capture: np.ndarray,
+    fits: np.ndarray,
+) -> None:
+    for index in np.ndindex(out.shape[:-2]):
+        small, fit = _small(blocks.at(maps, index), absent, scene), blocks.at(fits, index)
+        if small is None or fit is None:
+            out[index] = np.nan
+        else:
+            fit.draw(capture.item(), small, out[index])
