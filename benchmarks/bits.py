@@ -1,12 +1,17 @@
 """Calibration and the gold standard."""
 
+import contextlib
+import io
+import logging
 import warnings
 
 import numpy as np
+from distributed import Client, LocalCluster
+from scipy.optimize import minimize
 
 import msgaze as mg
 from benchmarks import inputs
-from benchmarks.harness import Row, timed, workload
+from benchmarks.harness import Row, agree, isolated, peak_gb, sample, timed, workload
 from benchmarks.scale import repeated
 from benchmarks.scoring import SCORE
 

@@ -1,3 +1,5 @@
+import gc
+import os
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -6,11 +8,15 @@ from types import SimpleNamespace
 
 import dask
 import pytest
+from filelock import FileLock
 
 import msgaze as mg
 from msgaze.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
+gc.set_threshold(
+    50_000
+)  # As the command line does: the collector would visit every imported object again and again.
 
 
 @pytest.fixture(scope="session")
@@ -22,8 +28,12 @@ def shared():
 
 @pytest.fixture(scope="session")
 def osie(shared, tmp_path_factory):
-    store = tmp_path_factory.mktemp("osie") / "osie.zarr"
-    mg.ingest(store, layout="osie", source=shared / "data/osie")
+    """One store for all test processes."""
+    root = tmp_path_factory.getbasetemp()
+    store = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "osie.zarr"
+    with FileLock(store.with_name("osie-ingest")):
+        if not store.exists():
+            mg.ingest(store, layout="osie", source=shared / "data/osie")
     return store
 
 

@@ -10,7 +10,7 @@ from scipy import special
 from msgaze.core import schema
 from msgaze.core.errors import InputError
 from msgaze.stats.intervals import Estimate, holm
-from msgaze.stats.summary import Scores, as_array, check_confidence, in_units, labelled
+from msgaze.stats.summary import Scores, apart_from, as_array, check_confidence, in_units, labelled
 
 
 def _ratio(a: xr.DataArray, b: xr.DataArray) -> xr.DataArray:
@@ -25,13 +25,19 @@ def _f_test(f: xr.DataArray, df: xr.DataArray | int, df_error: xr.DataArray) -> 
     return xr.apply_ufunc(special.fdtrc, df, df_error, f)
 
 
-def _with_levels(scores: Scores, dim: str) -> xr.DataArray:
-    values = as_array(scores, over=[d for d in ("observer", "predictor") if d != dim])
+def _along(scores: Scores, dim: str) -> tuple[xr.DataArray, str]:
+    """The scores, averaged over observers unless those are compared, and the name that `dim` has in them."""
+    values = apart_from(as_array(scores, over=[d for d in ("observer", "predictor") if d != dim]), "p", "n")
+    return values, f"weights_{dim}" if dim in ("p", "n") else dim
+
+
+def _with_levels(scores: Scores, dim: str) -> tuple[xr.DataArray, str]:
+    values, dim = _along(scores, dim)
     if values.sizes.get(dim, 0) < 2:
         raise InputError(
             f"The scores need two or more labels along {dim!r}; their dims are {values.dims[1:]}."
         )
-    return values
+    return values, dim
 
 
 def fit_lines(scores: Scores, measures: Scores) -> xr.Dataset:
@@ -59,7 +65,7 @@ def fit_lines(scores: Scores, measures: Scores) -> xr.Dataset:
     >>> mg.fit_lines(2 * x + 1, x).slope.item()
     2.0
     """
-    y, x = as_array(scores), as_array(measures).rename(metric="measure")
+    y, x = apart_from(as_array(scores), "p", "n"), as_array(measures).rename(metric="measure")
     x = schema.match(x, {"scene": y.indexes["scene"]} if "scene" in y.indexes else {}, "The measures")
     x, y = x.where(y.notnull()), y.where(x.notnull())
     dx, dy, n = x - _mean(x, "scene"), y - _mean(y, "scene"), y.count("scene")
@@ -115,7 +121,7 @@ def anova(scores: Scores, dim: str = "band") -> xr.Dataset:
     n (metric, ...)
         The number of scenes used.
     """
-    values = _with_levels(scores, dim)
+    values, dim = _with_levels(scores, dim)
     values = values.where(values.notnull().all(dim))
     k, n = values.sizes[dim], values.isel({dim: 0}, drop=True).count("scene")
     levels = _mean(values, "scene")
@@ -171,7 +177,7 @@ def paired(scores: Scores, dim: str = "model", *, confidence: float = 0.95) -> x
     2.0
     """
     check_confidence(confidence)
-    values = as_array(scores, over=[d for d in ("observer", "predictor") if d != dim])
+    values, dim = _along(scores, dim)
     values = values.reset_coords([n for n in values.coords if n not in (*values.dims, "capture")], drop=True)
     if dim not in values.dims:
         raise InputError(f"The scores have no dim {dim!r}; their dims are {values.dims[1:]}.")

@@ -37,7 +37,8 @@ def rank_models(
         How many scenes count.
     """
     _check(scores)
-    scores = scores.compute()
+    own = {name: f"weights_{name}" for name in ("p", "n") if name in scores.coords}
+    scores = scores.compute().rename(own)
     bits = on_same_scenes(as_array(scores[["ig"]])).isel(metric=0, drop=True)
     means = bits.fillna(0).sum([dim for dim in bits.dims if dim != "model"])
     order = np.argsort(-means.values, kind="stable")
@@ -54,6 +55,7 @@ def rank_models(
     tests = paired(bits)["p_holm"].isel(metric=0, drop=True).drop_vars("versus")
     following = xr.DataArray(np.minimum(np.arange(len(order)) + 1, len(order) - 1), dims="model")
     table = xr.Dataset(columns).assign(p_next=tests.isel(versus=following), scenes=parts["ig"]["n"])
+    table = table.rename({new: old for old, new in own.items()})
     return table.transpose(..., "model").assign_attrs(summary.attrs)
 
 

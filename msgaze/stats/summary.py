@@ -58,12 +58,18 @@ def summarize(
     scores = scores.compute()
     values = on_same_scenes(as_array(scores, over))
     weights = scene_weights(scores, values, over)
+    values, weights = apart_from(values, "n"), apart_from(weights, "n")
     units = in_units(values, weights)
     low, high = intervals.interval(*units, confidence, resamples, seed)
     parts = labelled(values, mean=intervals.Estimate.of(*units).mean, low=low, high=high)
     return parts.assign(n=(weights > 0).sum("scene")).assign_attrs(
         scores.attrs, confidence=confidence, resamples=resamples
     )
+
+
+def apart_from(values: xr.DataArray, *variables: str) -> xr.DataArray:
+    """The weights' parameters `p` and `n` would take the place of a result's variables of those names."""
+    return values.rename({name: f"weights_{name}" for name in variables if name in values.coords})
 
 
 def check_confidence(confidence: float) -> None:

@@ -31,7 +31,7 @@ def cells(table: pd.DataFrame, joint: str = " ({})") -> pd.DataFrame:
             yes_no = column.dtype.kind == "b"
             shown[name] = [("yes" if value else "no") if yes_no else printable(value) for value in column]
             continue
-        form = _p if re.fullmatch("p(_.*)?", name) and column.between(0, 1).any() else _number
+        form = _p if re.fullmatch("p(_.*)?", name) and not (column > 1).any() else _number
         shown[name] = list(map(form, column))
         if {f"{name}_low", f"{name}_high"} <= set(table):
             for i, (low, high) in enumerate(zip(table[f"{name}_low"], table[f"{name}_high"], strict=True)):

@@ -99,7 +99,7 @@ def test_any_chunking_and_order_of_dims(operator, study, chunks):
 
 @operators
 def test_padding_changes_nothing(operator):
-    ds = made.complete(made.study(sizes=[(37, 53)] * 3))
+    ds = made.complete(made.study(sizes=[(37, 53)] * 4))
     padded = ds.reindex(y=np.arange(50), x=np.arange(64))
     padded = padded.drop_dims("fixation").assign(
         padded[[n for n in ds if "fixation" in ds[n].dims]].pad(fixation=(0, 3))

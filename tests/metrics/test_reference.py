@@ -89,7 +89,11 @@ def test_osie_figures(osie):
         3.70,
         2.73,
     )
-    bias = mg.score(mg.center_bias(ds), ds, metrics=["auc", "sauc", "nss"]).mean().compute()
+    bias = (
+        mg.score(mg.center_bias(ds, sigma_px=24, uniform_share=0.01), ds, metrics=["auc", "sauc", "nss"])
+        .mean()
+        .compute()
+    )
     assert (round(float(bias.auc), 3), round(float(bias.sauc), 3), round(float(bias.nss), 2)) == (
         0.742,
         0.497,

@@ -94,3 +94,13 @@ def test_band_combination_recovers_planted_shares_and_never_sees_the_scored_scen
     maps = (((ds.x >= start) & (ds.x < start + 2)) + 0.0 * ds.y).assign_coords(scene=ds.scene)
     shares = mg.combine_bands(maps, ds, folds=6).held_out_share.sel(subset="all", scene="s5")
     np.testing.assert_allclose(shares, [0.7, 0.3, 0], atol=0.02)
+
+
+def test_the_weights_parameters_do_not_take_the_place_of_p_and_n():
+    values = np.random.default_rng(0).normal(size=(6, 2, 2))
+    scores = xr.DataArray(values, {"scene": [*"abcdef"], "p": [10, 40], "n": [1, 2]})
+    tests = mg.paired(scores, "p").sel(weights_p=10, versus=40, weights_n=2).squeeze()
+    assert tests.p == pytest.approx(stats.ttest_rel(*values[:, :, 1].T).pvalue) and tests.n == 6
+    assert (mg.summarize(scores).n == 6).all() and mg.anova(scores, "p").p_repeated[0, 1] == pytest.approx(
+        tests.p.item()
+    )

@@ -95,6 +95,20 @@ def test_each_band_and_weighting_has_its_own_fit(small):
     assert both.sel(band="c").isnull().all() and not np.allclose(both.sel(band="a", p=0), alone, rtol=0.01)
 
 
+def test_maps_are_predicted_once_or_if_too_many_to_keep_twice_to_the_same_end(small, monkeypatch):
+    ds, calls = small[0].assign(cube=small[1].expand_dims(band=["1"])).chunk(scene=2), []
+
+    def model(image):
+        calls.append(1)
+        return image[0] ** 2
+
+    once = mg.calibrate(model, ds).compute(scheduler="synchronous")
+    monkeypatch.setattr("msgaze.models.calibration.calibrate._MOST_KEPT", 5)
+    assert len(calls) == 6
+    xr.testing.assert_identical(mg.calibrate(model, ds).compute(scheduler="synchronous"), once)
+    assert len(calls) == 6 + 12
+
+
 def test_newtons_method_finds_what_a_general_optimiser_does():
     from scipy.optimize import minimize
     from scipy.special import logsumexp

@@ -1,6 +1,8 @@
 """Any model's maps as densities of gaze."""
 
+import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -21,14 +23,16 @@ from msgaze.maps.weights import Weights, fixation_points
 from msgaze.models.calibration import mapping
 from msgaze.models.resolve import Resolver, Source
 
-_MOST_SCENES = 512
+_MOST_FITTED = 512
+_MOST_KEPT = 1024  # So many small maps (64 MB) stay in memory, which spares predicting them again.
+_GAZE = (*schema.FIXATION_X.dims, "field")
 
 
 def calibrate(maps: Source, ds: xr.Dataset, *, folds: int = 5, weights: Weights = None) -> xr.DataArray:
     """The likeliest densities of gaze that a model's maps allow (Kümmerer, Wallis and Bethge 2015).
 
     A raw map's `ig` and `kl` mostly measure its contrast. Here it is blurred, passed through a rising curve, and
-    multiplied by a centre bias, all fitted by likelihood; docs/evaluation.md has the method. The maps are read twice.
+    multiplied by a centre bias, all fitted by likelihood; docs/evaluation.md has the method.
 
     Parameters
     ----------
@@ -63,20 +67,22 @@ def calibrate(maps: Source, ds: xr.Dataset, *, folds: int = 5, weights: Weights 
     if error := mapping.too_few(len(set(captures)), folds):
         raise error
     learnt, absent = schema.learnt(maps), may_be_absent(maps)
-    inputs: dict[str, blocks.Input | None] = {
+    sizes = {dim: n for dim, n in points.sizes.items() if dim not in _GAZE} | dict(maps.sizes)
+    sizes["scene"] = len(captures)
+    keep = math.prod(n for dim, n in sizes.items() if dim not in schema.PLANE) <= _MOST_KEPT
+    capture = blocks.Input(xr.DataArray(captures, dims="scene") if "scene" in ds.dims else xr.DataArray(""))
+    inputs = {
         "maps": blocks.planes(maps),
-        "capture": blocks.Input(
-            xr.DataArray(captures, dims="scene") if "scene" in ds.dims else xr.DataArray("")
-        ),
-    }
-    gaze = {
+        "capture": capture,
         "points": pt.as_input(points, [dim for dim in schema.TRIAL[1:] if dim not in maps.dims]),
         "learnt": None if learnt is None else blocks.Input(learnt),
     }
-    entries = blocks.per_scene(partial(_entries, absent), inputs | gaze, ds, {}, object, most_scenes=128)
-    inputs["fits"] = blocks.Input(fitting.fitted(entries, ds, partial(mapping.fit, folds)))
+    entries = blocks.per_scene(partial(_entries, absent, keep), inputs, ds, {}, object, most_scenes=128)
+    fits = fitting.fitted(entries, ds, partial(_fit, folds, keep))
+    inputs = {"maps": None if keep else inputs["maps"], "capture": capture, "fits": blocks.Input(fits)}
     densities = blocks.per_scene(partial(_densities, absent), inputs, ds, schema.canvas_of(ds), np.float32)
-    return densities.rename(maps.name).assign_attrs(ABSENT | points.attrs, folds=folds)
+    coords = {name: blocks.chunked_like(coord.variable, densities) for name, coord in entries.coords.items()}
+    return densities.assign_coords(coords).rename(maps.name).assign_attrs(ABSENT | points.attrs, folds=folds)
 
 
 def _small(plane: np.ndarray, absent: bool, scene: blocks.Scene) -> mapping.Small | None:
@@ -95,6 +101,7 @@ def _small(plane: np.ndarray, absent: bool, scene: blocks.Scene) -> mapping.Smal
 
 def _entries(
     absent: bool,
+    keep: bool,
     scene: blocks.Scene,
     out: np.ndarray,
     maps: np.ndarray,
@@ -103,25 +110,33 @@ def _entries(
     learnt: np.ndarray | None = None,
 ) -> None:
     for index in np.ndindex(out.shape):
-        skipped = learnt is not None and blocks.at(learnt, index)
-        small = None if skipped else _small(blocks.at(maps, index), absent, scene)
-        example = small and mapping.example(scene, capture.item(), small, blocks.at(points, index))
-        out[index] = (
-            fitting.Entry.of(example, 1 / _MOST_SCENES, capture.item(), scene.label) if example else []
-        )
+        small, example = _small(blocks.at(maps, index), absent, scene), None
+        if small and not (learnt is not None and blocks.at(learnt, index)):
+            example = mapping.example(scene, capture.item(), small, blocks.at(points, index))
+        cost = 0 if keep else 1 / _MOST_FITTED
+        entry = fitting.Entry.of((scene.label, small, example), cost, capture.item(), scene.label)
+        out[index] = entry if keep or example else []
+
+
+def _fit(
+    folds: int, keep: bool, entries: list[Any]
+) -> tuple[mapping.Calibration, dict[str, mapping.Small | None]]:
+    examples = [example for *_, example in entries if example][:_MOST_FITTED]
+    return mapping.fit(folds, examples), {label: small for label, small, _ in entries if keep}
 
 
 def _densities(
     absent: bool,
     scene: blocks.Scene,
     out: np.ndarray,
-    maps: np.ndarray,
     capture: np.ndarray,
     fits: np.ndarray,
+    maps: np.ndarray | None = None,
 ) -> None:
     for index in np.ndindex(out.shape[:-2]):
-        small, fit = _small(blocks.at(maps, index), absent, scene), blocks.at(fits, index)
-        if small is None or fit is None:
+        calibration, kept = blocks.at(fits, index) or (None, dict[str, Any]())
+        small = kept.get(scene.label) if maps is None else _small(blocks.at(maps, index), absent, scene)
+        if small is None or calibration is None:
             out[index] = np.nan
         else:
-            fit.draw(capture.item(), small, out[index])
+            calibration.draw(capture.item(), small, out[index])

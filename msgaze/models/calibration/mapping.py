@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from msgaze.models.calibration.curves import PLACES, VALUES, Curves, Tables
 FEWEST = 4
 _BLURS = (0, 0.007, 0.011, 0.017, 0.026, 0.04, 0.06, 0.09, 0.135)  # Shares of a scene's longer side.
 _ASPECTS = (0.6, 0.8, 1.0, 1.25, 1.6)  # An ellipse's height over its width, as shares of the scene's.
-_SCENES_FOR_BANDWIDTH = 96
+_SCENES_FOR_BANDWIDTH, _SCENES_FOR_LEVELS = 96, 128
 
 
 class Small(NamedTuple):
@@ -187,9 +188,10 @@ class _Search:
     ) -> None:
         """`nearness` rises towards the places that draw gaze. `own` gives a training scene one of its own."""
         if blur != self.blur:
-            planes = [example.map.blurred(blur, self.lowest) for example in self.examples]
-            self.blur, self.ladder = blur, Ladder.of(planes, _VALUE_RANKS)
-            self.values = list(self.ladder.nearest(planes))
+            planes = (example.map.blurred(blur, self.lowest) for example in self.examples)
+            first = list(islice(planes, _SCENES_FOR_LEVELS))
+            self.blur, self.ladder = blur, Ladder.of(first, _VALUE_RANKS)
+            self.values = list(self.ladder.nearest(chain(first, planes)))
         n, folds, places = len(self.examples), list(folds), Ladder.of([nearness], _PLACE_RANKS)
         used = np.flatnonzero(sum(self.counts[k] for k in folds))
         levels = (
