@@ -41,6 +41,7 @@ from .stats.inference import r2_table as r2_table
 from .stats.ranking import rank_models as rank_models
 from .stats.ranking import worst_scenes as worst_scenes
 from .stats.summary import summarize as summarize
+from .stats.training_effect import training_effect as training_effect
 from .store.open import open_dataset as open_dataset
 from .store.verify import verify as verify
 from .store.write import write_dataset as write_dataset
@@ -59,6 +60,5 @@ from .studies.temporal import fit_decay as fit_decay
 from .studies.temporal import largest_differences as largest_differences
 from .studies.temporal import volume as volume
 from .studies.training import compare_training as compare_training
-from .studies.training import training_effect as training_effect
 from .writers.maps import export_maps as export_maps
 from .writers.tables import write_table as write_table

@@ -41,15 +41,21 @@ def complexity(
 
 
 def predict(
-    store: o.Store,
+    store: Annotated[
+        str, Argument(metavar="STORE", help="A store, several joined by commas, or a folder of images.")
+    ],
     out: Annotated[str, Argument(metavar="OUT.zarr", help="The store of maps to make.")],
     scenes: o.Scenes = None,
     model: Annotated[str, Option(help=o.MODELS)] = "rare",
     per_band: PerBand = False,
     all_bands: AllBands = False,
+    per_window: Annotated[
+        bool, Option("--per-window", help="Give a readout model's density for each window.")
+    ] = False,
     resize: o.Resize = False,
     log_density: o.LogDensity = False,
     variable: o.Variable = None,
+    backbone: o.Backbone = None,
     device: o.Device = "cpu",
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,
@@ -59,10 +65,13 @@ def predict(
     from msgaze.cli import running, show
     from msgaze.core.schema import learnt_names
     from msgaze.store.results import write_results
+    from msgaze.studies.choosing import choose_scenes
+    from msgaze.studies.ingest import images_in
 
-    ds = o.study(store, scenes)
-    resolver = o.resolver(ds, resize, variable, log_density, device)
-    maps = resolver.predicted(model, ds if per_band or all_bands else None, per_band)
+    photos = images_in(store)
+    ds = o.study(store, scenes) if photos is None else choose_scenes(photos, scenes)
+    resolver = o.resolver(ds, resize, variable, log_density, device=device, backbone=backbone)
+    maps = resolver.predicted(model, ds if per_band or all_bands else None, per_band, per_window)
     with running.computing(workers, scheduler):
         write_results(maps.to_dataset(name="maps"), ds, out, overwrite=overwrite)
     learnt = sum(

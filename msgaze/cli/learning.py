@@ -1,4 +1,4 @@
-"""Commands that train MLNet."""
+"""Commands that train a model."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,18 +8,29 @@ from typer import Argument, Context, Option
 import msgaze as mg
 from msgaze.cli import options as o
 
-Frozen = Annotated[bool, Option("--frozen", help="Train only the head, on cached features. Quick on a CPU.")]
-Size = Annotated[str, Option(metavar="HxW", help="The network's input, a multiple of 8.")]
-Bands = Annotated[str, Option(metavar="A,B", help="rgb, all, or bands by name.")]
+Model = Annotated[o.Choice, Option(help="mlnet, or readout: a density model that is quicker and better.")]
+Frozen = Annotated[
+    bool, Option("--frozen", help="Train only MLNet's head, on cached features. Quick on a CPU.")
+]
+Start = Annotated[
+    str | None, Option(metavar="MODEL", help="Fine-tune this readout model: a folder, or readout.")
+]
+Size = Annotated[
+    str | None, Option(metavar="HxW", help="The input. Default: 480x640, or for readout 336x448.")
+]
+_BANDS = "rgb, all, visible, or bands by name."
 Task = Annotated[str | None, Option(help="Use only this task's gaze. Default: all tasks, pooled.")]
 Split = Annotated[
     str, Option(metavar="N,N,N", help="The shares of the scenes that train, validate and test.")
 ]
-Optimizer = Annotated[str | None, Option(help="sgd or adam. Default: sgd, or adam with --frozen.")]
-Rate = Annotated[float | None, Option(help="The learning rate. Default: 0.001 for sgd, 0.0003 for adam.")]
-Batch = Annotated[int, Option(min=1, help="Scenes in a step.")]
-Epochs = Annotated[int, Option(min=1, help="The most epochs.")]
-Patience = Annotated[int, Option(min=1, help="Stop after this many epochs without a lower validation loss.")]
+Optimizer = Annotated[str | None, Option(help="MLNet's: sgd or adam. Default: sgd, or adam with --frozen.")]
+Rate = Annotated[float | None, Option(help="Default: 0.001 for sgd, 0.0003 for adam, 0.002 for readout.")]
+Batch = Annotated[int | None, Option(min=1, help="Scenes in a step. Default: 10, or for readout 8.")]
+Epochs = Annotated[int | None, Option(min=1, help="The most epochs. Default: 50, or for readout 6 to 30.")]
+Patience = Annotated[
+    int | None,
+    Option(min=1, help="Stop after this many epochs without a lower validation loss. MLNet's default: 3."),
+]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep frozen features here, for other runs.")]
 
 
@@ -30,17 +41,19 @@ def train(
         Path, Argument(metavar="MODEL_DIR", help="The model to make. Run again to continue it.")
     ],
     scenes: o.Scenes = None,
+    model: Model = "mlnet",
+    start: Start = None,
     frozen: Frozen = False,
-    size: Size = "480x640",
-    bands: Bands = "rgb",
+    size: Size = None,
+    bands: Annotated[str, Option(metavar="A,B", help=_BANDS)] = "rgb",
     weights: o.Weights = None,
     sigma_px: o.SigmaPx = None,
     task: Task = None,
     split: Split = "5,1,1",
     seed: Annotated[int, Option(min=0, help="Of the initial weights, the order and the dropout.")] = 0,
-    epochs: Epochs = 50,
-    patience: Patience = 3,
-    batch: Batch = 10,
+    epochs: Epochs = None,
+    patience: Patience = None,
+    batch: Batch = None,
     optimizer: Optimizer = None,
     rate: Rate = None,
     backbone: o.Backbone = None,
@@ -48,13 +61,13 @@ def train(
     device: o.Device = "cpu",
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Train MLNet on a store's gaze, and score it on held-out scenes."""
+    """Train a model on a store's gaze, and score it on held-out scenes."""
     ds, options = _understood(context.params)
     from msgaze.cli import running, show
     from msgaze.core import blocks
 
-    model = mg.train(ds, folder, weights=weights, seed=seed, **options)
-    settings = model.settings
+    trained = mg.train(ds, folder, weights=weights, bands=o.names(bands), seed=seed, **options)
+    settings = trained.settings
     show.lines(
         {
             "model": str(folder),
@@ -65,9 +78,8 @@ def train(
     if settings.split["test"]:
         print("\nOn the scenes that it did not learn from:")
         with running.computing(None, None):
-            scores = blocks.settled(mg.score(model, ds, weights=weights, sigma_px=options["sigma_px"]))[
-                0
-            ].compute()
+            lazy = mg.score(trained, ds, weights=weights, sigma_px=options["sigma_px"])
+            scores = blocks.settled(lazy)[0].compute()
         show.means(scores, ds)
 
 
@@ -77,21 +89,32 @@ def compare_training(
     folder: Annotated[Path, Argument(metavar="DIR", help="For the models. Run again to continue.")],
     scenes: o.Scenes = None,
     weights: Annotated[
-        list[str] | None, Option(help="A weighting, or fitted; may be repeated. Default: p = 40 and fitted.")
+        list[str] | None,
+        Option(help="A weighting, fitted or windows; may be repeated. Default: p = 40 and those."),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many runs of each kind.")] = 3,
-    metrics: Annotated[str, Option(metavar="A,B", help="As for score.")] = "auc_judd,kl,cc,nss",
+    metrics: Annotated[
+        str | None, Option(metavar="A,B", help="Default: auc_judd,kl,cc,nss, or ig,auc,nss.")
+    ] = None,
     convention: o.Convention = "tuebingen",
     out: o.Out = None,
+    model: Model = "mlnet",
+    start: Start = None,
     frozen: Frozen = False,
-    size: Size = "480x640",
-    bands: Bands = "rgb",
+    size: Size = None,
+    bands: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help=f"{_BANDS} Repeat it to compare with the first."),
+    ] = None,
+    truth: Annotated[
+        list[str] | None, Option(help="A further weighting to score under; may be repeated.")
+    ] = None,
     sigma_px: o.SigmaPx = None,
     task: Task = None,
     split: Split = "5,1,1",
-    epochs: Epochs = 50,
-    patience: Patience = 3,
-    batch: Batch = 10,
+    epochs: Epochs = None,
+    patience: Patience = None,
+    batch: Batch = None,
     optimizer: Optimizer = None,
     rate: Rate = None,
     backbone: o.Backbone = None,
@@ -99,22 +122,27 @@ def compare_training(
     device: o.Device = "cpu",
     overwrite: o.Overwrite = False,
 ) -> None:
-    """Train on plain and on weighted maps, and score both on both kinds of ground truth."""
+    """Train with several weightings or sets of bands, and compare them on held-out scenes."""
     o.check_out(out, overwrite)
     ds, options = _understood(context.params)
     from msgaze.cli import show
 
-    options |= {"weights": weights} if weights else {}
+    options |= {
+        "weights": weights or None,
+        "truths": truth or (),
+        "bands": list(map(o.names, bands or ["rgb"])),
+    }
     scores = mg.compare_training(
         ds, folder, seeds=range(seeds), metrics=o.names(metrics), convention=convention, **options
     )
     if out is not None:
         mg.write_table(scores, out, overwrite=overwrite)
     show.heading(scores, ds)
+    first = scores["training"].values[0]
     effect = mg.training_effect(scores).transpose("metric", "truth", "training")
     show.table(
-        f"Weighted less plain training on the test scenes, with a 95% interval over scenes and {seeds} seeds:",
-        effect,
+        f"Each training less {first} on the test scenes, with a 95% interval over scenes and {seeds} seeds:",
+        effect.rename(plain="first", weighted="this") if first != "plain" else effect,
     )
 
 
@@ -122,20 +150,8 @@ def _understood(given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The study, and the arguments of `train`, from the options that both commands have."""
     from msgaze.core.errors import choose
 
-    same = (
-        "frozen",
-        "epochs",
-        "patience",
-        "batch",
-        "optimizer",
-        "rate",
-        "backbone",
-        "cache",
-        "device",
-        "overwrite",
-    )
-    options = {name: given[name] for name in same if given[name] is not None}
-    options |= {"size": o.size(given["size"]), "bands": o.names(given["bands"])}
+    same = "model start frozen epochs patience batch optimizer rate backbone cache device overwrite"
+    options = {name: given[name] for name in same.split()} | {"size": given["size"] and o.size(given["size"])}
     options |= {"split": o.numbers(given["split"]), "sigma_px": o.numbers(given["sigma_px"])}
     ds = o.study(given["store"], given["scenes"])
     if given["task"] is not None:

@@ -58,7 +58,7 @@ Weightings = Annotated[
 ]
 Baseline = Annotated[str, Option(help="What ig is measured over: uniform, center-bias, or any other model.")]
 MODELS = (
-    "rare, signature, bms, center-bias, uniform, a folder or store of maps, a trained model's folder, or "
+    "readout, rare, signature, bms, center-bias, uniform, a folder or store of maps, a trained model's folder, or "
     "package.module:name of a function or PyTorch module. Write log: before one that gives logarithms."
 )
 LogDensity = Annotated[
@@ -68,7 +68,9 @@ Variable = Annotated[str | None, Option(help="The array to read where a store or
 Resize = Annotated[bool, Option("--resize", help="Scale maps of another size to their scenes.")]
 Backbone = Annotated[
     str | None,
-    Option(help="VGG-16's weights: a folder, a safetensors file or a hub name. Default: timm/vgg16.tv_in1k."),
+    Option(
+        help="A folder or a hub name: timm/vgg16.tv_in1k, or for the readout model facebook/dinov2-small."
+    ),
 ]
 Device = Annotated[str, Option(help="Where PyTorch runs the network, such as cpu or cuda.")]
 
@@ -88,10 +90,10 @@ def study(store: str, scenes: list[str] | None) -> Any:
     return choose_scenes(mg.open_dataset(paths), scenes)
 
 
-def resolver(ds: Any, resize: bool, variable: str | None, log_density: bool, device: str = "cpu") -> Any:
+def resolver(ds: Any, resize: bool, variable: str | None, log_density: bool, **network: Any) -> Any:
     from msgaze.models.resolve import Resolver
 
-    return Resolver(ds, resize, variable, log_density, device)
+    return Resolver(ds, resize, variable, log_density, **network)
 
 
 def weightings(ds: Any, texts: list[str] | None) -> Any:

@@ -139,7 +139,7 @@ def export(
         )
     else:
         source = model or ds[choose("variable", variable or "maps", list(ds))]
-        maps = o.resolver(ds, resize, variable, log_density, device).predicted(source)
+        maps = o.resolver(ds, resize, variable, log_density, device=device).predicted(source)
         maps = as_linear(maps, None) if normalize else maps
     maps = mg.resize(maps, o.size(size)) if size else maps
     maps = mg.normalize(maps, normalize) if normalize else maps

@@ -281,6 +281,13 @@ def check_same(array: xr.DataArray, like: xr.Dataset | xr.DataArray, dim: str, w
 
 def check_apart(array: xr.DataArray, truth: xr.DataArray, what: str) -> None:
     """Refuse to pair two lists of parameter values, such as sigmas, only because their dims have one name."""
+    units = [
+        set(np.ravel(side["window_unit"].values)) for side in (array, truth) if "window_unit" in side.coords
+    ]
+    if len(units) == 2 and "window" in array.dims and "window" in truth.dims and units[0] != units[1]:
+        raise InputError(
+            f"{what} have windows by {some(units[0])}, and the weights by {some(units[1])}. Use the same."
+        )
     for dim in set(array.dims) & set(truth.indexes) - {*LABELLED, *PADDED}:
         if truth[dim].dtype.kind in "iuf":
             raise InputError(

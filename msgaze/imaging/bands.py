@@ -98,13 +98,18 @@ def rgb_bands(cube: xr.DataArray, bands: Sequence[str] | None = None) -> tuple[l
     return chosen, True
 
 
-def shown(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
-    """`rgb`, or where that is not defined the last, middle and first band as false colour."""
+def shown_bands(cube: xr.DataArray) -> tuple[list[int], bool]:
+    """`rgb_bands`, or where those are not defined the last, middle and first band as false colour."""
     try:
-        return rgb(data)
+        return rgb_bands(cube)
     except InputError:
-        names = cube_of(data)["band"].values
-        return rgb(data, bands=[names[-1], names[len(names) // 2], names[0]])
+        return [cube.sizes["band"] - 1, cube.sizes["band"] // 2, 0], True
+
+
+def shown(data: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    cube = cube_of(data)
+    chosen, stretched = shown_bands(cube) if "band" in cube.dims else ([], False)
+    return rgb(data, bands=cube["band"].values[chosen].tolist() if stretched else None)
 
 
 def in_rgb_order(cube: xr.DataArray) -> tuple[xr.DataArray, bool]:

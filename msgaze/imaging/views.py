@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 
 from msgaze.core import schema
-from msgaze.core.errors import InputError, choose
+from msgaze.core.errors import InputError, choose, some
 from msgaze.imaging.bands import rgb_bands, stretch
 
-RGB, ALL = "rgb", "all"
+RGB, ALL, VISIBLE = "rgb", "all", "visible"
+NIR_NM = 700
 Bands = str | Sequence[str]
 
 
@@ -23,9 +24,17 @@ class View:
 
     @classmethod
     def of(cls, cube: xr.DataArray, bands: Bands) -> "View":
-        """`bands` is "rgb" for the image of `rgb`, "all", or one or more bands by name."""
+        """`bands` is "rgb" for the image of `rgb`, "all", "visible" for those under 700 nm, or bands by name."""
         names = list(map(str, cube["band"].values))
         wanted = [bands] if isinstance(bands, str) else list(map(str, bands))
+        if wanted == [VISIBLE] and VISIBLE not in names:
+            if "wavelength_nm" not in cube.coords:
+                raise InputError(
+                    f"The wavelengths of {some(names)} are unknown. Name the visible bands one by one."
+                )
+            wanted = [
+                name for name, nm in zip(names, cube["wavelength_nm"].values, strict=True) if nm < NIR_NM
+            ]
         if wanted == [RGB] or sorted(names if wanted == [ALL] else wanted) == sorted(schema.RGB) == sorted(
             names
         ):

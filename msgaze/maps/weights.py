@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import pairwise
 from operator import mul
 from typing import Any, TypeVar
 
@@ -188,20 +187,26 @@ def window(
     edges = np.asarray(given, float)
     if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
         raise InputError(f"edges_{unit} must be two or more rising numbers, not {given!r}.")
-    start, stop = (xr.DataArray(part, dims="window") for part in (edges[:-1], edges[1:]))
     begin = order(ds) if unit == "index" else onsets(ds, estimate_onsets)
     timed = unit == "ms" and "fixation_duration" in ds
     lengths = blocks.Input(ds["fixation_duration"], _ALONG) if timed else None
     inputs = {"begin": blocks.Input(begin, _ALONG), "length": lengths}
-    out = {"fixation": begin.sizes["fixation"], "window": len(start)}
+    out = {"fixation": begin.sizes["fixation"], "window": len(edges) - 1}
     share = blocks.per_scene(partial(_shares, edges), inputs, ds, out, np.float64, cheap=True, in_order=True)
-    share = share.assign_coords(
-        window=schema.labels([f"{a:g} to {b:g}" for a, b in pairwise(edges)]),
-        window_start=start.assign_attrs(units=unit),
-        window_stop=stop.assign_attrs(units=unit),
-        window_unit=("window", schema.labels([unit] * len(start))),
+    return _named(
+        share.assign_coords(window_coords(edges[:-1], edges[1:], unit)), "window", **{f"edges_{unit}": given}
     )
-    return _named(share, "window", **{f"edges_{unit}": given})
+
+
+def window_coords(
+    starts: Sequence[float] | np.ndarray, stops: Sequence[float] | np.ndarray, unit: str
+) -> dict[str, Any]:
+    return {
+        "window": schema.labels([f"{a:g} to {b:g}" for a, b in zip(starts, stops, strict=True)]),
+        "window_start": ("window", np.asarray(starts, float), {"units": unit}),
+        "window_stop": ("window", np.asarray(stops, float), {"units": unit}),
+        "window_unit": ("window", schema.labels([unit] * len(starts))),
+    }
 
 
 def _shares(
@@ -354,6 +359,8 @@ def _parse(ds: xr.Dataset, text: str) -> xr.DataArray:
         return [kind(ds, *map(value, call.args), **{str(k.arg): value(k.value) for k in call.keywords})]
 
     def value(node: ast.expr) -> object:
+        if isinstance(node, ast.List | ast.Tuple):
+            return [math.inf if ast.unparse(item) == "inf" else ast.literal_eval(item) for item in node.elts]
         nested = isinstance(node, ast.Name | ast.Call | ast.BinOp)
         return ast.unparse(node) if nested else ast.literal_eval(node)
 

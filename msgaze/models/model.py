@@ -136,6 +136,7 @@ class Network(ImageModel):
     """A model that `train` saved. Scenes that it has learnt from would flatter it, and are never scored."""
 
     trained: TrainedModel
+    per_window: bool = False
 
     def images(self, ds: xr.Dataset) -> xr.DataArray:
         return self.trained.images(ds)
@@ -155,18 +156,25 @@ class Network(ImageModel):
 
     def _painted(self, cube: xr.DataArray, skipped: Memory | None) -> xr.DataArray:
         need("torch", "torch")
-        maps = _painted(self.trained.painter(skipped), blocks.planes(cube, "band"), most_scenes=4)
-        return maps.rename(self.name).assign_attrs(model=self.name)
+        windows = self.trained.windows if self.per_window else {}
+        more = {"window": len(windows["window"])} if windows else {}
+        maps = _painted(self.trained.painter(skipped), blocks.planes(cube, "band"), 4, **more)
+        return maps.assign_coords(windows).rename(self.name).assign_attrs(model=self.name)
 
 
-def _painted(painter: Painter, images: blocks.Input, most_scenes: int | None = None) -> xr.DataArray:
+def _painted(
+    painter: Painter, images: blocks.Input, most_scenes: int | None = None, **more: int
+) -> xr.DataArray:
     cube = images.array
-    kernel, canvas = partial(_predict, painter), {dim: cube.sizes[dim] for dim in schema.PLANE}
-    return blocks.per_scene(kernel, {"images": images}, cube, canvas, np.float32, most_scenes=most_scenes)
+    kernel, out = (
+        partial(_predict, painter, len(images.core)),
+        more | {dim: cube.sizes[dim] for dim in schema.PLANE},
+    )
+    return blocks.per_scene(kernel, {"images": images}, cube, out, np.float32, most_scenes=most_scenes)
 
 
-def _predict(painter: Painter, scene: blocks.Scene, out: np.ndarray, images: np.ndarray) -> None:
-    for index in np.ndindex(out.shape[:-2]):
+def _predict(painter: Painter, n_core: int, scene: blocks.Scene, out: np.ndarray, images: np.ndarray) -> None:
+    for index in np.ndindex(images.shape[:-n_core]):
         painter(scene, images[index].reshape(-1, *scene.shape), out[index])
 
 

@@ -14,7 +14,7 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, choose, need, some
 from msgaze.core.names import PathLike
 from msgaze.imaging.bands import cube_of
-from msgaze.models.learned.saved import is_model
+from msgaze.models.learned.saved import PRETRAINED, READOUT, is_model
 from msgaze.models.learned.trained import TrainedModel, load_model
 from msgaze.models.model import (
     CENTER_BIAS,
@@ -35,7 +35,7 @@ Source = PathLike | xr.DataArray | TrainedModel | Own | Model
 Sources = Source | Sequence[Source] | Mapping[str, Source]
 UNIFORM = "uniform"
 _BLIND = {CENTER_BIAS: CenterBias, UNIFORM: Uniform}
-BUILT_IN = (*CLASSIC, *_BLIND)
+BUILT_IN = (*CLASSIC, READOUT, *_BLIND)
 _DECLARED = {"log:": True, "linear:": False}
 _OURS = "msgaze:"
 
@@ -53,6 +53,7 @@ class Resolver:
     log_density: bool = False
     device: str = "cpu"
     storage_options: StorageOptions = None
+    backbone: PathLike | None = None
 
     def models(
         self, sources: Sources, baseline: Source | None = None
@@ -73,12 +74,20 @@ class Resolver:
         return self.models({}, source)[1]
 
     def predicted(
-        self, source: Source, images: xr.Dataset | xr.DataArray | None = None, per_band: bool = False
+        self,
+        source: Source,
+        images: xr.Dataset | xr.DataArray | None = None,
+        per_band: bool = False,
+        per_window: bool = False,
     ) -> xr.DataArray:
         """Maps to keep, of `images` or else of what the model usually sees. Learnt scenes get one too, and a mark."""
-        if isinstance(source, str) and source in CLASSIC and not is_model(source):
+        if isinstance(source, str) and source in (*CLASSIC, READOUT) and not is_model(source):
             source = _OURS + source  # A folder of that name is this model's earlier output.
         (model,) = self.models([source])[0].values()
+        if per_window:
+            if not isinstance(model, Network):
+                raise InputError(f"{model.name} has no windows. The readout model has.")
+            model = replace(model, per_window=True)
         if isinstance(model, ImageModel):
             cube = model.images(self.like) if images is None else cube_of(images)
             return model.declared(model.predict(cube, per_band))
@@ -92,7 +101,7 @@ class Resolver:
         if isinstance(source, xr.DataArray):
             return Given(schema.check_planes(source, "The maps"), name=str(source.name or "maps"))
         if isinstance(source, TrainedModel):
-            return Network(source, name=source.folder.name)
+            return Network(source, name=source.name)
         if callable(source):
             return self._own(source)
         if isinstance(source, os.PathLike):
@@ -119,7 +128,9 @@ class Resolver:
         exists = Path(text).expanduser().exists()
         if text in BUILT_IN and exists:
             raise _two_meanings(text)
-        if (name := text.removeprefix(_OURS)) in BUILT_IN:
+        if (name := text.removeprefix(_OURS)) == READOUT:
+            return self._at(str(PRETRAINED))
+        if name in BUILT_IN:
             return _BLIND[name](name=name) if name in _BLIND else Function(name, name=name)
         if exists:
             return self._at(text)
@@ -140,7 +151,7 @@ class Resolver:
 
     def _at(self, path: str) -> Model:
         if is_model(path):
-            return self.model(load_model(path, device=self.device))
+            return self.model(load_model(path, device=self.device, backbone=self.backbone))
         options = self.storage_options if "://" in path else None
         try:
             maps = read_maps(

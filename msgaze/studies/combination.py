@@ -8,6 +8,7 @@ import xarray as xr
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError, choose
+from msgaze.imaging.views import NIR_NM
 from msgaze.maps import points as pt
 from msgaze.maps.center_bias import center_bias
 from msgaze.maps.mixture import fit_shares
@@ -16,7 +17,6 @@ from msgaze.maps.weights import Weights, fixation_points
 from msgaze.metrics.likelihood import likelihood
 from msgaze.stats.inference import paired
 
-NIR_NM = 700
 BIAS = "center-bias"
 
 

@@ -105,6 +105,14 @@ def ingest(
     return notes
 
 
+def images_in(path: str) -> xr.Dataset | None:
+    """A plain folder of images as a lazy study. None for anything else, such as a whole or an unfinished store."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir() or folder.suffix == ".zarr" or any(folder.glob("*/zarr.json")):
+        return None
+    return read_images(folder)[0]
+
+
 def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
     """The dataset that a recipe describes, with lazy images, and the notes for the user."""
     scenes, others = None, list[str]()

@@ -1,7 +1,7 @@
 """What a trained model's folder holds beside its weights. Reading it needs no PyTorch."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
@@ -11,12 +11,27 @@ from msgaze.core.names import PathLike
 
 SIZE, STRIDE = (480, 640), 8
 BACKBONE = "timm/vgg16.tv_in1k"
-SETTINGS, WEIGHTS, TEST_MAPS = "mlnet.json", "model.safetensors", "test-maps.npy"
+READOUT, READOUT_BACKBONE = "readout", "facebook/dinov2-small"
+WEIGHTS, TEST_MAPS, OWN_BACKBONE = "model.safetensors", "test-maps.npy", "backbone"
+USUAL_EDGES = [0, 1, 2, 4, 7, float("inf")]  # Of the readout model's windows, by fixation index.
+PRETRAINED = Path(__file__).with_name("pretrained")
+Architecture = Literal["mlnet", "readout"]
 
 
 class Epoch(BaseModel):
     train_loss: float
     validation_loss: float
+
+
+class Windows(BaseModel):
+    """As `weights.window` gives them. `shares` are those of the training fixations' weight."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    unit: str
+    starts: list[float]
+    stops: list[float]
+    shares: list[float]
 
 
 class Settings(BaseModel):
@@ -42,6 +57,11 @@ class Settings(BaseModel):
     split: dict[str, list[str]]
     learnt: str | None = None  # Thumbnails of the images that trained or validated it; see `memory`.
     captures: list[str] | None = None  # What each of those was cut from.
+    # The readout model's own:
+    windows: Windows | None = None
+    shown: tuple[list[int], bool] | None = None  # Which of `bands` the backbone sees, and whether stretched.
+    backbone_digest: str | None = None
+    hedged: bool = False  # Whether its densities are widened, for gaze from other laboratories.
 
     @property
     def best_epoch(self) -> int:
@@ -58,18 +78,36 @@ class Settings(BaseModel):
         return done >= self.epochs or (done > 0 and done - self.best_epoch >= self.patience)
 
 
+class Loading(NamedTuple):
+    """What a worker loads a model by. Without a folder it is the pretrained one, wherever that worker has it."""
+
+    folder: Path | None
+    stamp: str
+    device: str
+    backbone: str | None
+
+
+def settings_file(folder: PathLike) -> Path | None:
+    """It is named after the architecture."""
+    files = (Path(folder, f"{name}.json").expanduser() for name in get_args(Architecture))
+    return next((file for file in files if file.is_file()), None)
+
+
 def is_model(folder: PathLike) -> bool:
-    return Path(folder, SETTINGS).expanduser().is_file()
+    return settings_file(folder) is not None
 
 
 def read_settings(folder: PathLike) -> Settings:
-    if not is_model(folder):
+    if (file := settings_file(folder)) is None:
         raise InputError(
             f"{folder} holds no trained model, or its training never finished. Run `msgaze train`."
         )
-    file = Path(folder, SETTINGS).expanduser()
     with reading(file, "a model's settings"):
         return Settings.model_validate_json(file.read_bytes())
+
+
+def write_settings(folder: Path, settings: Settings, indent: int | None = 1) -> None:
+    (folder / f"{settings.model}.json").write_text(settings.model_dump_json(indent=indent), encoding="utf-8")
 
 
 def check_image(image: np.ndarray, scene: str, colour: bool) -> np.ndarray:

@@ -1,6 +1,5 @@
-"""Training MLNet on a study."""
+"""Training a model on a study."""
 
-import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,34 +19,33 @@ from msgaze.models.learned.split import USUAL, Split, split_scenes
 from msgaze.models.learned.trained import TrainedModel, load_model
 from msgaze.store.staging import refuse_existing, staged
 
-Architecture = Literal["mlnet"]
 Optimizer = Literal["sgd", "adam"]
-_RATES = {"sgd": 1e-3, "adam": 3e-4}
 
 
 def train(
     ds: xr.Dataset,
     folder: PathLike,
     *,
-    model: Architecture = "mlnet",
+    model: saved.Architecture = "mlnet",
     weights: Weights = None,
     sigma_px: float | None = None,
     bands: Bands = "rgb",
-    size: tuple[int, int] = saved.SIZE,
+    size: tuple[int, int] | None = None,
     split: Split = USUAL,
     frozen: bool = False,
-    backbone: PathLike = saved.BACKBONE,
+    start: PathLike | TrainedModel | None = None,
+    backbone: PathLike | None = None,
     optimizer: Optimizer | None = None,
     rate: float | None = None,
-    batch: int = 10,
-    epochs: int = 50,
-    patience: int = 3,
+    batch: int | None = None,
+    epochs: int | None = None,
+    patience: int | None = None,
     seed: int = 0,
     device: str = "cpu",
     cache: PathLike | None = None,
     overwrite: bool = False,
 ) -> TrainedModel:
-    """Train MLNet on a study's heat maps, and save it in a new folder.
+    """Train a model on a study's gaze, and save it in a new folder.
 
     The same call continues an interrupted run from its last whole epoch, and returns a finished one as it is.
 
@@ -58,26 +56,34 @@ def train(
     folder
         Where the model is saved.
     model
-        The architecture.
+        "mlnet" learns heat maps. "readout" learns densities by the likelihood of the fixations, on a frozen DINOv2.
     weights, sigma_px
-        The targets, as in `heatmap`. Observers and tasks are pooled.
+        The targets, as in `heatmap`; the readout model needs no sigma. Observers and tasks are pooled. It learns a
+        density for each `window` of the weights, by default for the fixations 0, 1, 2 to 3, 4 to 6, and 7 on.
     bands
-        "rgb", "all", or bands by name. For other bands than RGB the first layer is widened.
+        "rgb", "all", "visible", or bands by name. For other bands than RGB, MLNet's first layer is widened, and the
+        readout model gets a branch.
     size
-        (height, width) of the network's input, into which each scene is fitted.
+        (height, width) of the network's input. MLNet fits each scene into it, 480x640 by default. The readout model
+        scales each to this area, 336x448 by default, in its own proportions.
     split
         The shares of the scenes that train, validate and test; or their labels, as a dict of those three.
         The tiles of one capture stay in one part.
     frozen
-        Train only the head, on features that are computed once.
+        Train only MLNet's head, on features that are computed once. The readout model always does.
+    start
+        A readout model to fine-tune: its folder, or "readout" for the pretrained one.
     backbone
-        VGG-16's weights: a model on the Hugging Face hub, a safetensors file, or a folder with model.safetensors.
+        A model on the Hugging Face hub, or a folder with its files: timm/vgg16.tv_in1k for MLNet, and
+        facebook/dinov2-small for the readout model.
     optimizer, rate
-        "sgd" is MLNet's, at a rate of 0.001. "adam", at 0.0003, is the default where the backbone is frozen.
+        MLNet has "sgd" at 0.001, or when frozen "adam" at 0.0003. The readout model has "adam" at 0.002, or 0.0005
+        from a `start`.
     batch
-        The number of scenes in a step.
+        The number of scenes in a step: 10 for MLNet, and 8 for the readout model.
     epochs, patience
-        Training stops after `patience` epochs without a lower validation loss, and keeps the best weights.
+        Training stops after `patience` epochs without a lower validation loss, and keeps the best weights. MLNet has
+        50 and 3. The readout model runs all its epochs: 6, or up to 30 for few scenes.
     seed
         Of the initial weights, the order of scenes and the dropout. The split does not depend on it.
     device
@@ -92,15 +98,16 @@ def train(
     TrainedModel
         The saved model, as `load_model` opens it.
     """
-    from msgaze.models.learned.networks import cache as features
-    from msgaze.models.learned.networks import devices, loop, vgg
+    from msgaze.models.learned.networks import devices, loop
     from msgaze.models.learned.networks.architectures import ARCHITECTURES
-    from msgaze.models.learned.networks.examples import GazeDataset
+    from msgaze.models.learned.networks.course import Choices, Start
 
-    choose("architecture", model, ARCHITECTURES)
+    architecture = ARCHITECTURES[choose("architecture", model, ARCHITECTURES)]
+    first = None if start is None else _first(start, folder)
     _check_places(folder, cache, overwrite)
-    place = devices.device(device)
-    data = GazeDataset(ds, size=size, bands=bands, weights=weights, sigma_px=sigma_px)
+    place, begun = devices.device(device), Start(first.folder, first.settings) if first else None
+    course = architecture(ds, Choices(size, bands, weights, sigma_px, backbone, frozen, optimizer, begun))
+    data = course.data
     usable = set(data.scenes)
     parts = {part: [s for s in scenes if s in usable] for part, scenes in split_scenes(ds, split).items()}
     if not (parts["train"] and parts["validation"]):
@@ -108,28 +115,28 @@ def train(
             f"Of {len(data)} scenes with fixations, {len(parts['train'])} would train and "
             f"{len(parts['validation'])} validate. Both need at least one: add scenes, or change the split."
         )
-    learnt, parts["test"] = _remembered(ds, data.view, parts)
-    network = vgg.read_vgg(vgg.weights_file(backbone))
-    optimizer = optimizer or ("adam" if frozen else "sgd")
-    usual = _RATES[choose("optimizer", optimizer, _RATES)]
+    learnt, parts["test"] = _remembered(ds, data.view, parts, first)
+    position = {scene: i for i, scene in enumerate(data.scenes)}
+    rows = {part: [position[scene] for scene in scenes] for part, scenes in parts.items()}
+    given = {"rate": rate, "batch": batch, "epochs": epochs, "patience": patience}
+    options: dict[str, Any] = course.described(rows, batch)
+    options |= {name: value for name, value in given.items() if value is not None}
+    options |= {"seed": seed, "split": parts}
+    steering = ("frozen", "seed", "batch", "split", "optimizer", "rate", *["epochs"] * course.scheduled)
     known = "wavelength_nm" in ds.coords and not data.view.colour
-    options: dict[str, Any] = {"frozen": frozen, "seed": seed, "batch": batch, "split": parts}
-    options |= {"optimizer": optimizer, "rate": usual if rate is None else rate}
+    captures = [*schema.captures(ds.sel(scene=parts["train"] + parts["validation"]))]
     try:
         settings = saved.Settings(
-            job=tokenize(data.fingerprint(), features.digest(network), options),
+            job=tokenize(*course.identity(), {name: options[name] for name in steering}),
             model=model,
             size=data.size,
             bands=data.bands,
             wavelength_nm=np.atleast_1d(ds["wavelength_nm"])[list(data.view.bands)].tolist()
             if known
             else None,
-            backbone=Path(backbone).name if Path(backbone).exists() else os.fspath(backbone),
             targets=data.settings,
             learnt=learnt,
-            captures=list(schema.captures(ds.sel(scene=parts["train"] + parts["validation"]))),
-            epochs=epochs,
-            patience=patience,
+            captures=captures,
             simulated=bool(ds.attrs.get("simulated")),
             **options,
         )
@@ -152,17 +159,33 @@ def train(
         )
     with staged(folder, overwrite, settings.job) as work:
         work.mkdir(exist_ok=True)
-        loop.fit(data, network, settings, work, None if cache is None else Path(cache).expanduser(), place)
+        loop.fit(course, settings, rows, work, None if cache is None else Path(cache).expanduser(), place)
     return load_model(folder, device=device)
 
 
-def _remembered(ds: xr.Dataset, view: View, parts: dict[str, list[str]]) -> tuple[str, list[str]]:
+def _first(start: PathLike | TrainedModel, folder: PathLike) -> TrainedModel:
+    first = start if isinstance(start, TrainedModel) else load_model(start)
+    if first.settings.model != saved.READOUT:
+        raise InputError(f"{first.folder} is no readout model, so training cannot start from it.")
+    if first.folder == Path(folder).expanduser().resolve():
+        raise StoreError(
+            f"{folder} is the model to start from, so it is not overwritten. Choose another name."
+        )
+    return first
+
+
+def _remembered(
+    ds: xr.Dataset, view: View, parts: dict[str, list[str]], first: TrainedModel | None
+) -> tuple[str, list[str]]:
     """The images to be learnt from, and the test scenes that are not among those under another label."""
     images = rgb(ds) if view.colour else cube_of(ds)
     images = images if "band" in images.dims else images.expand_dims("band")
     images = images if view.colour else images.isel(band=list(view.bands))
     small = dict(zip(map(str, schema.scenes(ds)["label"]), memory.thumbnails(images), strict=True))
     learnt = memory.as_text(np.array([small[scene] for scene in parts["train"] + parts["validation"]]))
+    learnt += (
+        first and first.settings.learnt
+    ) or ""  # A thumbnail is whole groups of base64, so the texts join.
     known = memory.Memory.read(learnt)
     return learnt, [scene for scene in parts["test"] if not known.knows(small[scene])]
 
@@ -173,7 +196,9 @@ def _check_places(folder: PathLike, cache: PathLike | None, overwrite: bool) -> 
     if cache is not None and Path(cache).expanduser().resolve().is_relative_to(target):
         raise InputError(f"The cache {cache} lies in the model's folder. Put it beside that.")
     if overwrite and target.exists():
-        own = {saved.SETTINGS, saved.WEIGHTS, saved.TEST_MAPS} if saved.is_model(folder) else set()
+        file = saved.settings_file(folder)
+        own = {file.name, saved.WEIGHTS, saved.TEST_MAPS} if file else set()
+        own |= {saved.OWN_BACKBONE} if file and file.stem == saved.READOUT else set()
         if others := sorted(
             {path.name for path in target.iterdir()} - own if target.is_dir() else {target.name}
         ):

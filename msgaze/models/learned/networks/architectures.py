@@ -1,13 +1,7 @@
-"""The networks that `train` can fit. A new one is an entry of ARCHITECTURES, with the methods of `MLNet`."""
+"""The networks that `train` can fit. A new one is a `Course`, and an entry of ARCHITECTURES."""
 
-from msgaze.core.errors import choose
-from msgaze.models.learned.networks.mlnet import MLNet
-from msgaze.models.learned.networks.vgg import VGG
-from msgaze.models.learned.saved import Settings
+from msgaze.models.learned.networks.course import Course
+from msgaze.models.learned.networks.mlnet_course import MLNetCourse
+from msgaze.models.learned.networks.readout_course import ReadoutCourse
 
-ARCHITECTURES = {"mlnet": MLNet}
-
-
-def build(backbone: VGG, settings: Settings) -> MLNet:
-    """The untrained network that `settings` describes."""
-    return ARCHITECTURES[choose("architecture", settings.model, ARCHITECTURES)](backbone, settings.size)
+ARCHITECTURES: dict[str, type[Course]] = {"mlnet": MLNetCourse, "readout": ReadoutCourse}

@@ -5,21 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
-import safetensors.torch
 import threadpoolctl
 import torch
 
-from msgaze.core.errors import InputError, StoreError, reading
-from msgaze.models.learned.networks.architectures import build
-from msgaze.models.learned.networks.mlnet import MLNet
+from msgaze.core.errors import InputError, StoreError, choose
+from msgaze.models.learned.networks.architectures import ARCHITECTURES
+from msgaze.models.learned.networks.dino import Dino, is_dino, read_dino
 from msgaze.models.learned.networks.vgg import VGG, read_vgg
-from msgaze.models.learned.saved import WEIGHTS, read_settings
+from msgaze.models.learned.networks.viewings import Shown, inputs
+from msgaze.models.learned.saved import PRETRAINED, WEIGHTS, Loading, read_settings
 from msgaze.store.location import stamp
 
-Network = TypeVar("Network", bound=torch.nn.Module)
 _LOADING = threading.Lock()
 
 
@@ -33,27 +32,40 @@ def device(name: str) -> torch.device:
         ) from None
 
 
-def read_mlnet(file: Path) -> MLNet:
-    settings = read_settings(file.parent)
-    with reading(file, "MLNet's weights"), torch.random.fork_rng(devices=[]):
-        state = safetensors.torch.load_file(file)
-        network = build(VGG({key.removeprefix("backbone."): value for key, value in state.items()}), settings)
-        network.load_state_dict(state)
-    return network.eval()
+def read_model(backbone: str | None, file: Path, where: torch.device) -> torch.nn.Module:
+    name = choose("architecture", read_settings(file.parent).model, ARCHITECTURES)
+    return ARCHITECTURES[name].read(file.parent, backbone, where)
 
 
-def predict(folder: Path, known: str, where: str, image: np.ndarray) -> np.ndarray:
+def read_backbone(file: Path, where: torch.device) -> VGG | Dino:
+    return read_dino(file).placed(where) if is_dino(file) else read_vgg(file).to(where)
+
+
+def predict(loading: Loading, image: np.ndarray) -> np.ndarray:
     """A saved MLNet's map of one fitted image."""
-    network = _shared(read_mlnet, folder / WEIGHTS, known, where)
+    network = _model(*loading)
     with one_thread():
-        return network(torch.from_numpy(image)[None].to(where))[0].cpu().numpy()
+        return network(torch.from_numpy(image)[None].to(loading.device))[0].cpu().numpy()
+
+
+def densities(
+    loading: Loading, image: np.ndarray, scene: str, size: tuple[int, int], shown: Shown
+) -> np.ndarray:
+    """A saved readout model's densities (window, row, column) for one scene."""
+    network: Any = _model(*loading)
+    with one_thread():
+        given = inputs(image, scene, size, network.backbone.patch, shown)
+        return network(*(tensor.to(loading.device) for tensor in given)).cpu().numpy()
 
 
 def local_features(file: Path, known: str, where: str, image: np.ndarray) -> np.ndarray:
-    """conv5_1 of one image: (row, column, channel)."""
-    network = _shared(read_vgg, file, known, where)
+    """Of one image: (row, column, channel)."""
+    with _LOADING:
+        network: Any = _loaded(read_backbone, file, known, where)
     with one_thread():
-        return network.conv5_1(torch.from_numpy(image)[None].to(where))[0].permute(1, 2, 0).cpu().numpy()
+        return (
+            network.local(torch.from_numpy(image)[None].to(where))[0].permute(1, 2, 0).float().cpu().numpy()
+        )
 
 
 def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -64,9 +76,15 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    with _one_thread(), torch.inference_mode():
+        yield
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
     """OpenMP's limit holds for the calling thread alone, so the user's own PyTorch settings stay as they are."""
     torch.get_num_threads()  # A thread's first call would reset the limit.
-    with _pools().limit(limits=1, user_api="openmp"), torch.inference_mode():
+    with _pools().limit(limits=1, user_api="openmp"):
         yield
 
 
@@ -75,13 +93,17 @@ def _pools() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController()
 
 
-def _shared(read: Callable[[Path], Network], file: Path, known: str, where: str) -> Network:
+def _model(folder: Path | None, known: str, where: str, backbone: str | None) -> torch.nn.Module:
+    file = (folder or PRETRAINED) / WEIGHTS
     with _LOADING:
-        return _loaded(read, file, known, where)  # type: ignore[return-value]
+        return _loaded(read_model, file, known if folder else stamp([file]), where, backbone)
 
 
 @lru_cache(maxsize=16)
-def _loaded(read: Callable[[Path], torch.nn.Module], file: Path, known: str, where: str) -> torch.nn.Module:
+def _loaded(
+    read: Callable[..., torch.nn.Module], file: Path, known: str, where: str, *first: Any
+) -> torch.nn.Module:
     if not file.exists() or stamp([file]) != known:
         raise StoreError(f"{file} has changed or gone since it was opened, or this machine cannot see it.")
-    return read(file).to(device(where))
+    with _one_thread():
+        return read(*first, file, device(where))

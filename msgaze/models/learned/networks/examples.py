@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +22,40 @@ from msgaze.maps.weights import Weights, fixation_points
 from msgaze.models.learned.saved import SIZE, STRIDE, check_image
 
 
-class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
+class Scenes:
+    """The chosen bands of the scenes that have gaze. `gaze` has an object for each scene, and None for the others."""
+
+    settings: dict[str, Any]
+
+    def __init__(self, ds: xr.Dataset, size: Size, bands: Bands, gaze: xr.DataArray) -> None:
+        schema.check_limits(dict(zip(schema.PLANE, size, strict=True)), "The size")
+        if gaze.dims != ("scene",):
+            raise InputError(
+                f"Training needs one map for each scene, but the maps would have the dims {gaze.dims}."
+            )
+        cube = cube_of(ds)
+        cube = cube if "band" in cube.dims else cube.expand_dims("band")
+        self.size, self.view = (size[0], size[1]), View.of(cube, bands)
+        self.bands = (
+            list(schema.RGB) if self.view.colour else [str(cube["band"].values[i]) for i in self.view.bands]
+        )
+        self._gaze, self._cubes = gaze.values, blocks.slicer(cube.transpose(*schema.CUBE.dims))
+        self._table = schema.scenes(ds)
+        self._rows = [row for row, points in enumerate(self._gaze) if points is not None]
+        self.scenes: Sequence[str] = [str(label) for label in self._table["label"][self._rows]]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _scene(self, index: int) -> blocks.Scene:
+        return blocks.Scene(*self._table[self._rows[index]].item())
+
+    def _pixels(self, index: int) -> np.ndarray:
+        scene = self._scene(index)
+        return self.view(self._cubes(np.s_[self._rows[index], :, : scene.height, : scene.width]))
+
+
+class GazeDataset(Scenes, torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     """Pairs of an image (band, y, x) and its heat map (y / stride, x / stride), which peaks at 1.
 
     Both are scaled to fit `size` and centred. Images are read, and maps drawn, when they are asked for. Observers
@@ -34,7 +68,7 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     size
         (height, width) of the images in pixels; both are multiples of `stride`.
     bands
-        "rgb", "all", or bands by name.
+        "rgb", "all", "visible", or bands by name.
     weights, sigma_px
         As in `heatmap`, with one value each.
     stride
@@ -61,36 +95,17 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     ) -> None:
         if stride < 1 or min(size) < stride or size[0] % stride or size[1] % stride:
             raise InputError(f"The size {size[0]}x{size[1]} must be a multiple of {stride} on both sides.")
-        schema.check_limits(dict(zip(schema.PLANE, size, strict=True)), "The size")
-        cube = cube_of(ds)
-        cube = cube if "band" in cube.dims else cube.expand_dims("band")
-        self.size, self.stride, self.view = (size[0], size[1]), stride, View.of(cube, bands)
-        self.bands = (
-            list(schema.RGB) if self.view.colour else [str(cube["band"].values[i]) for i in self.view.bands]
-        )
         points, blur = fixation_points(ds, weights), Blur.of(ds, sigma_px)
         inputs = {"points": pt.as_input(points, ("observer", "task")), "gaussian": blur.gaussian}
-        gaze = blocks.per_scene(_gathered, inputs, ds, {}, object)
-        if gaze.dims != ("scene",):
-            raise InputError(
-                f"Training needs one map for each scene, but the maps would have the dims {gaze.dims}."
-            )
-        self.settings = blur.attrs | points.attrs
-        self._gaze, self._cubes = gaze.values, blocks.slicer(cube.transpose(*schema.CUBE.dims))
-        self._table = schema.scenes(ds)
-        self._rows = [row for row, (pixels, *_) in enumerate(self._gaze) if len(pixels)]
-        self.scenes: Sequence[str] = [str(label) for label in self._table["label"][self._rows]]
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        super().__init__(ds, size, bands, blocks.per_scene(_gathered, inputs, ds, {}, object))
+        self.stride, self.settings = stride, blur.attrs | points.attrs
 
     def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
         return self.image(index), self.target(index)
 
     def image(self, index: int) -> torch.Tensor:
-        scene = self._scene(index)
-        image = self.view(self._cubes(np.s_[self._rows[index], :, : scene.height, : scene.width]))
-        return torch.from_numpy(check_image(fitted(image, self.size), scene.label, self.view.colour))
+        image = fitted(self._pixels(index), self.size)
+        return torch.from_numpy(check_image(image, self._scene(index).label, self.view.colour))
 
     def target(self, index: int) -> torch.Tensor:
         pixels, weights, gaussian = self._gaze[self._rows[index]]
@@ -109,13 +124,12 @@ class GazeDataset(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 digest.update(part.numpy().tobytes())
         return digest.hexdigest()[:32]
 
-    def _scene(self, index: int) -> blocks.Scene:
-        return blocks.Scene(*self._table[self._rows[index]].item())
-
 
 def _gathered(scene: blocks.Scene, out: np.ndarray, points: np.ndarray, gaussian: np.ndarray) -> None:
     """A scene's fixated pixels, in 8 bytes each."""
     for index in np.ndindex(out.shape):
         pixels, weights = sum_by(*pt.to_pixels(blocks.at(points, index), scene.width))
-        weights = weights / pt.unit(weights) if len(weights) else weights
-        out[index] = pixels.astype(np.uint32), weights.astype(np.float32), blocks.at(gaussian, index).copy()
+        out[index] = None
+        if len(weights):
+            weights = (weights / pt.unit(weights)).astype(np.float32)
+            out[index] = pixels.astype(np.uint32), weights, blocks.at(gaussian, index).copy()

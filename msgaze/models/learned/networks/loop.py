@@ -3,7 +3,7 @@
 import logging
 import math
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,49 +14,41 @@ from torch import Tensor
 
 from msgaze.core.errors import InputError, reading
 from msgaze.core.progress import tracked
-from msgaze.models.learned.networks.architectures import build
-from msgaze.models.learned.networks.cache import FeatureCache, read_features
-from msgaze.models.learned.networks.examples import GazeDataset
-from msgaze.models.learned.networks.mlnet import MLNet
-from msgaze.models.learned.networks.vgg import VGG
-from msgaze.models.learned.saved import SETTINGS, TEST_MAPS, WEIGHTS, Epoch, Settings
+from msgaze.models.learned.networks.course import Course, Parts, State
+from msgaze.models.learned.saved import TEST_MAPS, WEIGHTS, Epoch, Settings, write_settings
 
-State = dict[str, Tensor]
-_SCENES_FOR_SCALING = 64
 _log = logging.getLogger("msgaze")
 
 
 def fit(
-    data: GazeDataset,
-    backbone: VGG,
-    settings: Settings,
-    folder: Path,
-    cache: Path | None,
-    device: torch.device,
+    course: Course, settings: Settings, parts: Parts, folder: Path, cache: Path | None, device: torch.device
 ) -> None:
     """Train from the checkpoint in `folder`, if there is one, and leave the finished model there."""
-    position = {scene: i for i, scene in enumerate(data.scenes)}
-    train, validation, test = ([position[s] for s in scenes] for scenes in settings.split.values())
-    if not data.view.colour:
-        backbone = backbone.widened(*_scaling(data, train))
     (work := folder / "work").mkdir(exist_ok=True)
     with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device], device_type=device.type):
         torch.manual_seed(settings.seed)
-        network = build(backbone.requires_grad_(not settings.frozen), settings).to(device)
-        maps_of = _forward(network, data, [*train, *validation, *test], settings, cache or work)
+        course.begin(settings, parts, cache or work, work, device)
+        network, optimizer = course.network, course.optimizer(settings)
         learnt = {name: p for name, p in network.named_parameters() if p.requires_grad}
-        optimizer = _optimizer(list(learnt.values()), settings)
         settings, best = _restored(work / "checkpoint", settings, learnt, optimizer)
 
         def mean_loss(scenes: Sequence[int], description: str) -> float:
-            total = 0.0
-            for batch in tracked(_batches(scenes, settings.batch), description):
-                loss = network.loss(maps_of(batch), torch.stack([data.target(i) for i in batch]).to(device))
+            total, done = 0.0, len(settings.history)
+            batches = [
+                scenes[start : start + settings.batch] for start in range(0, len(scenes), settings.batch)
+            ]
+            for step, batch in enumerate(tracked(batches, description), done * len(batches)):
+                optimizer.zero_grad()
+                for loss in course.losses(batch, done):
+                    total += loss.item() * len(batch)
+                    if network.training:
+                        loss.backward()
                 if network.training:
-                    optimizer.zero_grad()
-                    loss.backward()
+                    for group in optimizer.param_groups:
+                        group["lr"] = settings.rate * course.pace(
+                            settings, step, settings.epochs * len(batches)
+                        )
                     optimizer.step()
-                total += loss.item() * len(batch)
             return total / len(scenes)
 
         while not settings.finished:
@@ -65,10 +57,10 @@ def fit(
             rng = np.random.default_rng([settings.seed, number])
             torch.manual_seed(int(rng.integers(2**63)))
             network.train()
-            trained = mean_loss(rng.permutation(train).tolist(), f"epoch {number}")
+            trained = mean_loss(rng.permutation(parts["train"]).tolist(), f"epoch {number}")
             network.eval()
             with torch.no_grad():
-                validated = mean_loss(validation, "validation")
+                validated = mean_loss(parts["validation"], "validation")
             if not math.isfinite(trained + validated):
                 if best:
                     _log.warning(
@@ -86,42 +78,11 @@ def fit(
 
     network.eval().load_state_dict(best, strict=False)
     with torch.no_grad():
-        maps = [plane for batch in _batches(test, settings.batch) for plane in maps_of(batch).cpu().numpy()]
-    np.save(folder / TEST_MAPS, np.array(maps, np.float32))
+        np.save(folder / TEST_MAPS, course.test_maps(parts["test"]))
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(_copied(network.state_dict())))
-    (folder / SETTINGS).write_text(settings.model_dump_json(indent=1), encoding="utf-8")
+    course.save(folder)
+    write_settings(folder, settings)
     shutil.rmtree(work)
-
-
-def _batches(scenes: Sequence[int], size: int) -> list[Sequence[int]]:
-    return [scenes[start : start + size] for start in range(0, len(scenes), size)]
-
-
-def _scaling(data: GazeDataset, train: list[int]) -> tuple[Tensor, Tensor]:
-    """Each band's mean and deviation, over training scenes only."""
-    sample = train[:: -(-len(train) // _SCENES_FOR_SCALING)]
-    moments = [torch.var_mean(data.image(i).double(), dim=(1, 2)) for i in sample]
-    variances, means = (torch.stack(part) for part in zip(*moments, strict=True))
-    deviation = (variances.mean(dim=0) + means.var(dim=0, correction=0)).sqrt()
-    return means.mean(dim=0), deviation.where(deviation > 0, 1)
-
-
-def _forward(
-    network: MLNet, data: GazeDataset, scenes: list[int], settings: Settings, cache: Path
-) -> Callable[[Sequence[int]], Tensor]:
-    """A function from a batch of scenes to the network's maps."""
-    device = network.prior.device
-    if not settings.frozen:
-        return lambda batch: network(torch.stack([data.image(i) for i in batch]).to(device))
-    features = FeatureCache(cache, network.backbone)
-    files = {i: features.add(data.image(i)) for i in tracked(scenes, "features")}
-    return lambda batch: network.head(read_features([files[i] for i in batch]).to(device))
-
-
-def _optimizer(parameters: list[torch.nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
-    if settings.optimizer == "adam":
-        return torch.optim.Adam(parameters, settings.rate)
-    return torch.optim.SGD(parameters, settings.rate, momentum=0.9, nesterov=True, weight_decay=0.0005)
 
 
 def _copied(state: dict[str, Tensor] | dict[str, torch.nn.Parameter]) -> State:

@@ -52,8 +52,8 @@ class VGG(nn.Module):
         pool4 = F.max_pool2d(F.pad(self._run(pool3, BLOCKS[3]), (0, 1, 0, 1)), 2, stride=1)
         return torch.cat([pool3, pool4, self._run(pool4, BLOCKS[4])], dim=1)
 
-    def conv5_1(self, images: Tensor) -> Tensor:
-        """SalBoW's features, at a sixteenth of the size."""
+    def local(self, images: Tensor) -> Tensor:
+        """SalBoW's features: conv5_1, at a sixteenth of the size."""
         return self._run(F.max_pool2d(self._run(self._pool3(images), BLOCKS[3]), 2), BLOCKS[4][:1])
 
     def _pool3(self, images: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class VGG(nn.Module):
         return x
 
 
-def weights_file(source: PathLike) -> Path:
+def weights_file(source: PathLike, *beside: str) -> Path:
     """A safetensors file, a folder with model.safetensors, or that file of a model on the Hugging Face hub."""
     path = Path(source).expanduser().absolute()
     if (
@@ -80,12 +80,12 @@ def weights_file(source: PathLike) -> Path:
         return path / "model.safetensors" if path.is_dir() else path
     hub = need("huggingface_hub", "torch")
     try:
-        return Path(hub.hf_hub_download(str(source), "model.safetensors"))
+        return Path([hub.hf_hub_download(str(source), name) for name in (*beside, "model.safetensors")][-1])
     except Exception as error:
         raise InputError(
             f"{source} is no folder here, and its weights cannot be downloaded ({type(error).__name__}). Fetch "
-            "its model.safetensors from the Hugging Face hub on a machine that is online, and give that file "
-            "or its folder as --backbone (backbone=)."
+            f"its {' and '.join([*beside, 'model.safetensors'])} from the Hugging Face hub on a machine that is "
+            "online, and give their folder as --backbone (backbone=)."
         ) from error
 
 
