@@ -26,7 +26,7 @@ Split = Annotated[
 Optimizer = Annotated[str | None, Option(help="MLNet's: sgd or adam. Default: sgd, or adam with --frozen.")]
 Rate = Annotated[float | None, Option(help="Default: 0.001 for sgd, 0.0003 for adam, 0.002 for readout.")]
 Batch = Annotated[int | None, Option(min=1, help="Scenes in a step. Default: 10, or for readout 8.")]
-Epochs = Annotated[int | None, Option(min=1, help="The most epochs. Default: 50, or for readout 6 to 30.")]
+Epochs = Annotated[int | None, Option(min=1, help="The most epochs. Default: 50, or for readout 8 to 30.")]
 Patience = Annotated[
     int | None,
     Option(min=1, help="Stop after this many epochs without a lower validation loss. MLNet's default: 3."),

@@ -17,7 +17,18 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.tokenize import tokenize as tokenize
 
-from msgaze.core.sources import Constant, Elementwise, Folded, Index, Reading, Source, arranged, picked
+from msgaze.core.sources import (
+    Constant,
+    Elementwise,
+    Folded,
+    Index,
+    Joined,
+    Reading,
+    Source,
+    arranged,
+    padded,
+    picked,
+)
 
 Chunks = tuple[tuple[int, ...], ...]
 SHARED_BYTES = 4 << 20  # A smaller array in memory goes whole to every worker.
@@ -43,7 +54,7 @@ class _AsDaskArray(type):
 
 
 class Sourced(da.Array, metaclass=_AsDaskArray):
-    """A Dask array that knows its origin, and still knows it after selection, transposition and arithmetic.
+    """A Dask array that knows its origin, and still knows it after selection, transposition, joining and arithmetic.
 
     Any other operation gives a plain Dask array, whose chunks then pass from task to task as usual.
     """
@@ -80,6 +91,26 @@ class Sourced(da.Array, metaclass=_AsDaskArray):
         result = super().__array_ufunc__(numpy_ufunc, method, *inputs, **kwargs)
         plain = method == "__call__" and not kwargs and numpy_ufunc.signature is None
         return _elementwise(result, numpy_ufunc, inputs) if plain else result
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(func, types, args, kwargs)
+        axis = (*args[1:], kwargs.get("axis", 0))[0]
+        if (
+            func is np.concatenate
+            and axis is not None
+            and all(origins := [origin_of(part) for part in args[0]])
+        ):
+            known = [origin for origin in origins if origin]
+            source = Joined([origin.source for origin in known], axis % self.ndim)
+            return sourced(result, Origin(source, folds_of(known), any(origin.costly for origin in known)))
+        if (
+            func is np.pad
+            and (origin := origin_of(self))
+            and np.isscalar(fill := kwargs.get("constant_values"))
+        ):
+            widths = np.broadcast_to((*args[1:], kwargs.get("pad_width"))[0], (self.ndim, 2))
+            return sourced(result, origin._replace(source=padded(origin.source, widths, fill)))
+        return result
 
 
 def _elementwise(result: Any, function: Callable[..., Any], operands: Sequence[Any]) -> Any:

@@ -4,7 +4,7 @@ Stores are sources, and so is what is selected or cheaply computed from them. No
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -150,6 +150,58 @@ def picked(source: Source, key: Any) -> Picked | None:
         picks.append(np.arange(len(every))[part] if listed else every[part])
     several = sum(isinstance(part, np.ndarray) for part in picks) > 1
     return None if several else Picked(source, tuple(picks), tuple(axes))
+
+
+@dataclass(eq=False)
+class Joined(Source):
+    """Sources end to end along an axis."""
+
+    parts: Sequence[Source]
+    axis: int
+
+    def __post_init__(self) -> None:
+        self._starts = np.cumsum([0, *(part.shape[self.axis] for part in self.parts)])
+        self.shape = tuple(
+            int(self._starts[-1]) if i == self.axis else n for i, n in enumerate(self.parts[0].shape)
+        )
+        self.dtype = np.result_type(*(part.dtype for part in self.parts))
+
+    def parents(self) -> Iterable[Source]:
+        return self.parts
+
+    def take(self, index: Index, reading: Reading) -> np.ndarray:
+        wanted, out = np.asarray(index[self.axis], int), np.empty([*map(len, index)], self.dtype)
+        owners = np.searchsorted(self._starts, wanted, "right") - 1
+        for owner in np.unique(owners).tolist():
+            at = np.flatnonzero(owners == owner)
+            own = (*index[: self.axis], _as_run(wanted[at] - self._starts[owner]), *index[self.axis + 1 :])
+            block = self.parts[owner].take(own, reading._replace(trim=False))
+            if len(at) == len(wanted):
+                return block.astype(self.dtype, copy=False)
+            out[(*[slice(None)] * self.axis, as_key(_as_run(at)))] = block
+        return out
+
+
+def _as_run(positions: np.ndarray) -> Part:
+    return range(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+
+
+@dataclass(eq=False)
+class Filled(Source):
+    value: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def take(self, index: Index, reading: Reading) -> np.ndarray:
+        return np.full([*map(len, index)], self.value, self.dtype)
+
+
+def padded(source: Source, widths: np.ndarray, value: Any) -> Source:
+    for axis in np.flatnonzero(widths.any(axis=1)).tolist():
+        shapes = [(*source.shape[:axis], n, *source.shape[axis + 1 :]) for n in widths[axis].tolist()]
+        before, after = (Filled(value, shape, source.dtype) for shape in shapes)
+        source = Joined([before, source, after], axis)
+    return source
 
 
 @dataclass(eq=False)

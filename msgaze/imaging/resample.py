@@ -7,13 +7,20 @@ from msgaze.core import blocks, schema, settings
 from msgaze.core.errors import InputError
 from msgaze.core.resizing import resized
 from msgaze.maps.heatmap import with_heatmap
-from msgaze.maps.values import is_log_density
+from msgaze.maps.values import is_density, is_log_density
 
 
 def resized_map(plane: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """`resized`, after which a log density is still one."""
+    """`resized`, after which a density or a log density is still one."""
     if plane.shape == shape or not is_log_density(plane):
-        return resized(plane, shape)
+        summed = (
+            plane.shape != shape
+            and 0 < plane.flat[0] < 1
+            and is_density(plane.min(), plane.sum(dtype=np.float64))
+        )
+        return (
+            resized(plane, shape) * (plane.size / (shape[0] * shape[1])) if summed else resized(plane, shape)
+        )
     # The density is what is interpolated. Between logarithms, a cell of zero would wipe out its neighbours.
     density = resized(np.exp(plane.astype(np.float64)), shape)
     with np.errstate(divide="ignore"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from msgaze.core import blocks, fitting, schema, settings
+from msgaze.core import blocks, fitting, graphs, schema, settings
 from msgaze.core.errors import InputError
 from msgaze.core.parameters import Numbers
 from msgaze.maps import _draw
@@ -148,6 +148,11 @@ def standard(
     points, given = fixation_points(ds, weights), sigma_px is not None or sigma_deg is not None
     if points.sizes.get("observer", 1) < 2:
         raise InputError(f"{_TOO_FEW}, and the dataset has 1. {_WITHOUT}")
+    if "consensus" in points.attrs["weight"] or graphs.derives_from(points.data, "posterior"):
+        raise InputError(
+            "consensus weights favour the fixations that the other observers predict, so a gold standard under them "
+            f"would find agreement even in random gaze. {_WITHOUT}"
+        )
     fixed = None if shares is None else np.asarray(shares, float)
     if fixed is not None and (fixed.shape != (3,) or fixed.min() < 0 or not abs(fixed.sum() - 1) < 0.005):
         raise InputError(

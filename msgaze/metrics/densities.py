@@ -27,6 +27,7 @@ def as_density(plane: np.ndarray, declared: bool, what: str) -> np.ndarray | Non
     """The plane with a sum of 1, or None where it is no density. A `declared` one may have any sum."""
     declared |= is_log_density(plane)
     plane = linear(plane, None, what)
+    plane = plane.astype(np.promote_types(plane.dtype, np.float32), copy=False)
     total = check_finite(plane, what)
     if not (declared or is_density(float(plane.min()), total)):
         return None

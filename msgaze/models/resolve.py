@@ -14,6 +14,7 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, choose, need, some
 from msgaze.core.names import PathLike
 from msgaze.imaging.bands import cube_of
+from msgaze.imaging.resample import resize_to
 from msgaze.models.learned.saved import PRETRAINED, READOUT, is_model
 from msgaze.models.learned.trained import TrainedModel, load_model
 from msgaze.models.model import (
@@ -99,7 +100,9 @@ class Resolver:
         if isinstance(source, Model):
             return source
         if isinstance(source, xr.DataArray):
-            return Given(schema.check_planes(source, "The maps"), name=str(source.name or "maps"))
+            return Given(
+                self._fitting(schema.check_planes(source, "The maps")), name=str(source.name or "maps")
+            )
         if isinstance(source, TrainedModel):
             return Network(source, name=source.name)
         if callable(source):
@@ -111,6 +114,13 @@ class Resolver:
                 f"A model is a DataArray with dims y and x, a name, a path or a function, not {type(source).__name__}."
             )
         return self._called(source)
+
+    def _fitting(self, maps: xr.DataArray) -> xr.DataArray:
+        if not self.resize or "scene" not in maps.dims or "scene" not in self.like.indexes:
+            return maps
+        maps = schema.match(maps, {"scene": self.like.indexes["scene"]}, "The maps")
+        own, wanted = (schema.scenes(side)[["height", "width"]] for side in (maps, self.like))
+        return maps if (own == wanted).all() else resize_to(maps, self.like)
 
     def _own(self, model: Own) -> Model:
         name = getattr(model, "__name__", "")

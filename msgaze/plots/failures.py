@@ -23,15 +23,22 @@ def worst_of_each(
     """For each model of `worst_scenes`, the gain that it misses on its worst scene, over all tasks."""
     for ax in axes:
         ax.set_axis_off()
-    for name, ax in zip(worst["model"].values, axes, strict=False):
+    panels = []
+    for name in worst["model"].values:
         own = worst.sel(model=name, rank=1)
         place = np.unravel_index(np.nanargmax(own["missed"]), own["missed"].shape)
         one = own.isel(dict(zip(own["missed"].dims, place, strict=True)))
-        cell = {dim: one[dim].item() for dim in own["missed"].dims}
-        label = one["scene"].item()
-        pictures.overlay(ds.sel(scene=label), missed[name].sel(cell | {"scene": label}), colorbar=True, ax=ax)
+        cell, label = {dim: one[dim].item() for dim in own["missed"].dims}, one["scene"].item()
         where = ", ".join(map(str, [label, *(value for dim, value in cell.items() if own.sizes[dim] > 1)]))
-        ax.set_title(style.text(f"{name} on {where}: {one['missed'].item():.2f} bits short"), fontsize=9)
+        title = f"{name}\n{where}: {one['missed'].item():.2f} bits short"
+        plane = missed[name].sel(cell | {"scene": label}).compute()
+        # Times the number of pixels, scenes of all sizes share one scale.
+        panels.append((label, title, (plane * plane.count()).assign_attrs(units="bit per image area")))
+    limit = max(float(abs(plane).max()) for *_, plane in panels)
+    for i, ((label, title, plane), ax) in enumerate(zip(panels, axes, strict=False)):
+        last = i == min(len(panels), COLUMNS) - 1
+        pictures.overlay(ds.sel(scene=label), plane, limit=limit, colorbar=last, ax=ax)
+        ax.set_title(style.text(title), fontsize=9)
 
 
 def save_worst(

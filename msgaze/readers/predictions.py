@@ -59,7 +59,7 @@ def read_maps(
     for file, (label, *size) in zip(files, table.tolist(), strict=True):
         if file.shape != tuple(size) and not resize:
             wrong = schema.size_mismatch(file.name, file.shape, label, size)
-            raise InputError(f"{wrong} Pass --resize (resize=True) to scale it.")
+            raise InputError(f"{wrong} Pass --resize, or use read_maps(..., resize=True), to scale it.")
     source = xr.DataArray(np.fromiter(files, object), dims="scene")
     source = source if "scene" in like.dims else source[0]
     kernel = partial(_read_map, stamp(dict.fromkeys(file.file for file in files)))
@@ -117,5 +117,5 @@ def _fitted(maps: xr.DataArray, like: xr.Dataset, path: object, resize: bool) ->
     if not resize:
         label, *size = want[wrong[0]].item()
         message = schema.size_mismatch(f"The map in {path}", have[wrong[0]].item()[1:], label, size)
-        raise InputError(f"{message} Pass --resize (resize=True) to scale it.")
+        raise InputError(f"{message} Pass --resize, or use read_maps(..., resize=True), to scale it.")
     return resize_to(maps, like)

@@ -10,8 +10,6 @@ from msgaze.studies.describe import settings_text
 from msgaze.writers.tables import to_table
 from msgaze.writers.typeset import cells
 
-_MOST_PICTURES = 6
-
 
 def models(section: Section, study: Analyses) -> None:
     study.need("heatmap")
@@ -30,7 +28,7 @@ def models(section: Section, study: Analyses) -> None:
         "Each model is calibrated to a density on other scenes, and each metric gets the map that it rewards. IG is in "
         "bits per fixation over a uniform map; lower is better for KL. The gold standard predicts each observer from "
         "the others, and a model can beat it. The gain explained runs from 0 at the centre bias to 1 at the gold "
-        "standard. p_next tests IG against the next row, with Holm's correction for all pairs."
+        "standard. p_next tests IG against the next row of the task, with Holm's correction for all pairs."
     )
     table = rank_models(scores)
     section.table(
@@ -48,11 +46,10 @@ def models(section: Section, study: Analyses) -> None:
     )
     section.table(caption, cells(to_table(worst).dropna()), worst_scenes=worst)
     if missed:
-        worst = worst.isel(model=slice(-_MOST_PICTURES, None))
         rows = -(-worst.sizes["model"] // failures.COLUMNS)
         caption = (
             "The gain that each misses on its worst scene. People looked more than it expects at red places."
         )
-        height = rows * (2.6 * min(aspect(study.ds), 1.5) + 0.5)
+        height = rows * (2.6 * min(aspect(study.ds), 1.5) + 0.7)
         with section.figure(caption, height, failures.COLUMNS, rows, photo=True) as axes:
             failures.worst_of_each(study.ds, worst, missed, axes)

@@ -85,7 +85,7 @@ def _resampled_t(values: np.ndarray, weights: np.ndarray, resamples: int, seed: 
 def ratio(
     tops: np.ndarray, bottoms: np.ndarray, used: np.ndarray, confidence: float, resamples: int, seed: int
 ) -> np.ndarray:
-    """(3, row): the ratio of two sums, and its interval. NaN where the bottom is not, or may not be, positive.
+    """(3, row): the ratio of two sums, and its interval. NaN where the bottom's own interval reaches 0.
 
     The interval is the bootstrap's percentiles, widened to Student's for the jackknife's error, as percentiles of few
     units are too narrow.
@@ -93,11 +93,9 @@ def ratio(
     results, tails = np.full((3, len(tops)), np.nan), [(1 - confidence) / 2, (1 + confidence) / 2]
     for result, top, bottom, kept in zip(results.T, tops, bottoms, used, strict=True):
         top, bottom, n = top[kept], bottom[kept], int(kept.sum())
-        if bottom.sum() <= 0:
-            continue
-        result[0] = top.sum() / bottom.sum()
         if n < FEWEST or not Estimate.of(bottom[None], np.ones((1, n))).t_interval(confidence)[0, 0] > 0:
             continue
+        result[0] = top.sum() / bottom.sum()
         error = np.std((top.sum() - top) / (bottom.sum() - bottom)) * (n - 1) ** 0.5
         result[1:] = Estimate(result[:1], np.array([error]), np.array([n])).t_interval(confidence)[:, 0]
         if resamples > 0:

@@ -4,12 +4,15 @@ import numpy as np
 import xarray as xr
 
 from msgaze.core import schema
-from msgaze.core.errors import InputError
+from msgaze.core.errors import InputError, some
 from msgaze.maps.gold_standard import GOLD_STANDARD
 from msgaze.models.model import CENTER_BIAS
 from msgaze.stats import intervals
 from msgaze.stats.inference import paired
 from msgaze.stats.summary import as_array, in_units, labelled, on_same_scenes, summarize
+
+BASELINE, CALIBRATED, DENSITY, GOLD = "baseline", "calibrated", "density", "gold"
+_USUAL = (CENTER_BIAS, GOLD_STANDARD)
 
 
 def rank_models(
@@ -27,46 +30,72 @@ def rank_models(
     Returns
     -------
     ig, ig_low, ig_high, ... (task, model)
-        Each metric's mean over scenes and its interval, with the models in falling order of mean ig.
+        Each metric's mean over scenes and its interval, with the models in falling order of ig over all tasks. The
+        coordinate `rank` has their order within each task, which written tables follow.
     explained, explained_low, explained_high (task, model)
         (model - centre bias) / (gold standard - centre bias), as a ratio of mean ig, with a bootstrap interval over
-        scenes. NaN where the gold standard does not beat the centre bias, and without an interval where it may not.
+        scenes. NaN where the gold standard does not clearly beat the centre bias.
     p_next (task, model)
-        Of the paired t test of ig against the next row, with Holm's correction for all pairs of rows in the task.
+        Of the paired t test of ig against the next in rank, with Holm's correction for all pairs of rows in the task.
     scenes (task, model)
         How many scenes count.
     """
-    _check(scores)
     own = {name: f"weights_{name}" for name in ("p", "n") if name in scores.coords}
-    scores = scores.compute().rename(own)
+    scores = _checked(scores).rename(own)
     bits = on_same_scenes(as_array(scores[["ig"]])).isel(metric=0, drop=True)
-    means = bits.fillna(0).sum([dim for dim in bits.dims if dim != "model"])
-    order = np.argsort(-means.values, kind="stable")
+    order = np.argsort(
+        -bits.fillna(0).sum([dim for dim in bits.dims if dim != "model"]).values, kind="stable"
+    )
     scores, bits = scores.isel(model=order), bits.isel(model=order)
     summary = summarize(scores, confidence=confidence, resamples=resamples, seed=seed)
     parts = {name: summary.sel(metric=name, drop=True) for name in ["ig", *scores.drop_vars("ig")]}
-    if {CENTER_BIAS, GOLD_STANDARD} <= set(bits["model"].values):
-        parts = {"ig": parts["ig"], "explained": _explained(bits, confidence, resamples, seed)} | parts
+    if (floor := _row(bits, BASELINE)) is not None and (gold := _row(bits, GOLD)) is not None:
+        explained = _explained(bits - floor, gold - floor, confidence, resamples, seed)
+        parts = {"ig": parts["ig"], "explained": explained} | parts
     columns = {
         f"{name}{ending}": part[kind].drop_attrs(deep=False)
         for name, part in parts.items()
         for kind, ending in (("mean", ""), ("low", "_low"), ("high", "_high"))
     }
-    tests = paired(bits)["p_holm"].isel(metric=0, drop=True).drop_vars("versus")
-    following = xr.DataArray(np.minimum(np.arange(len(order)) + 1, len(order) - 1), dims="model")
-    table = xr.Dataset(columns).assign(p_next=tests.isel(versus=following), scenes=parts["ig"]["n"])
+    means = parts["ig"]["mean"].transpose(..., "model")
+    falling = np.argsort(-means.values, axis=-1, kind="stable")
+    places = falling.argsort(axis=-1)
+    following = np.take_along_axis(falling, np.minimum(places + 1, len(order) - 1), -1)
+    tests = paired(bits)["p_holm"].isel(metric=0).transpose(*means.dims, "versus").values
+    p_next = means.dims, np.take_along_axis(tests, following[..., None], -1)[..., 0]
+    table = xr.Dataset(columns).assign(p_next=p_next, scenes=parts["ig"]["n"])
+    table = table.assign_coords(rank=(means.dims, places + 1))
     table = table.rename({new: old for old, new in own.items()})
     return table.transpose(..., "model").assign_attrs(summary.attrs)
 
 
-def _check(scores: xr.Dataset) -> None:
+def _checked(scores: xr.Dataset) -> xr.Dataset:
+    """Computed, and without the copies of rows that joining two results leaves."""
     if not isinstance(scores, xr.Dataset) or "ig" not in scores or not {"scene", "model"} <= set(scores.dims):
-        raise InputError("Expected the result of `evaluate`: a Dataset with ig over `scene` and `model`.")
+        raise InputError(
+            "Expected the scores of `evaluate`, with ig over `scene` and `model`. Select with lists: sel(model=[...])."
+        )
+    scores = scores.compute()
+    first, last = (scores.drop_duplicates("model", keep=keep) for keep in ("first", "last"))
+    if not np.allclose(first["ig"], last["ig"].sel(model=first["model"]), atol=1e-6, equal_nan=True):
+        twice = scores.indexes["model"][scores.indexes["model"].duplicated()]
+        raise InputError(
+            f"The scores have {some(twice)} twice, with other values. Evaluate the models together."
+        )
+    return first
 
 
-def _explained(bits: xr.DataArray, confidence: float, resamples: int, seed: int) -> xr.Dataset:
-    gains = bits - bits.sel(model=CENTER_BIAS, drop=True)
-    most = gains.sel(model=GOLD_STANDARD, drop=True).broadcast_like(gains)
+def _row(bits: xr.DataArray, kind: str) -> xr.DataArray | None:
+    """By its kind, as rows get renamed for a paper; by its label where the kinds were lost."""
+    usual = CENTER_BIAS if kind == BASELINE else GOLD_STANDARD
+    found = np.flatnonzero(bits["kind"] == kind if "kind" in bits.coords else bits["model"] == usual)
+    return bits.isel(model=found[0], drop=True) if len(found) else None
+
+
+def _explained(
+    gains: xr.DataArray, most: xr.DataArray, confidence: float, resamples: int, seed: int
+) -> xr.Dataset:
+    most = gains * 0 + most
     (tops, weights), (bottoms, _) = (in_units(part, gains.notnull() * 1.0) for part in (gains, most))
     mean, low, high = intervals.ratio(
         tops * weights, bottoms * weights, weights > 0, confidence, resamples, seed
@@ -89,16 +118,22 @@ def worst_scenes(scores: xr.Dataset, n: int = 5) -> xr.Dataset:
     scene, missed (task, model, rank)
         The scenes' labels, the worst first, and the bits per fixation that the model lacks on each.
     """
-    _check(scores)
-    bits = scores["ig"].compute().reset_coords(drop=True)
-    known = [name for name in (GOLD_STANDARD, CENTER_BIAS) if name in bits["model"]]
+    bits = _checked(scores)["ig"]
+    known = [(kind, row) for kind in (GOLD, BASELINE) if (row := _row(bits, kind)) is not None]
     if not known or n < 1:
         raise InputError(f"This needs the row {GOLD_STANDARD} or {CENTER_BIAS}, and an n of 1 or more.")
-    missed = (bits.sel(model=known[0], drop=True) - bits.drop_sel(model=known)).transpose(
-        ..., "model", "scene"
+    yardsticks = bits["kind"].isin([GOLD, BASELINE]) if "kind" in bits.coords else bits["model"].isin(_USUAL)
+    missed = (
+        (known[0][1] - bits.isel(model=~yardsticks.values))
+        .reset_coords(drop=True)
+        .transpose(..., "model", "scene")
     )
     order = np.argsort(-missed.values, axis=-1, kind="stable")[..., :n]
     values, dims = np.take_along_axis(missed.values, order, -1), (*missed.dims[:-1], "rank")
     labels = np.where(np.isnan(values), "", schema.labels(missed["scene"].values)[order])
-    coords = {dim: missed[dim] for dim in dims[:-1]} | {"rank": 1 + np.arange(order.shape[-1])}
-    return xr.Dataset({"scene": (dims, labels), "missed": (dims, values)}, coords, {"below": known[0]})
+    coords = {dim: missed[dim].values for dim in dims[:-1]} | {"rank": 1 + np.arange(order.shape[-1])}
+    return xr.Dataset(
+        {"scene": (dims, labels), "missed": (dims, values)},
+        coords,
+        {"below": "gold standard" if known[0][0] == GOLD else "centre bias"},
+    )

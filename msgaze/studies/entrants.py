@@ -33,7 +33,7 @@ def entrants(
     """Dims of the gaze and of the weights stay. Any other gives a model for each of its labels."""
     points = fixation_points(ds, weights)
     for name, model in models.items():
-        if isinstance(model, CenterBias):
+        if isinstance(model, CenterBias) and name == CENTER_BIAS:
             continue  # It is in every table.
         if name in (CENTER_BIAS, GOLD_STANDARD):
             raise InputError(f"The name {name} is that of a row which every table has. Rename that model.")
@@ -66,6 +66,10 @@ def _are_densities(maps: xr.DataArray, name: str) -> bool:
         kernel = partial(_verdict, name, may_be_absent(maps))
         found = blocks.per_scene(kernel, {"maps": blocks.planes(part)}, part, {}, np.float32).values
         verdicts += (found[np.isfinite(found)] == 1).tolist()
+    if not verdicts:
+        raise InputError(
+            f"{name} has no map for any scene: it learnt from them all, or their images are flat or NaN."
+        )
     return all(verdicts)
 
 

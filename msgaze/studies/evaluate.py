@@ -19,6 +19,7 @@ from msgaze.metrics.definitions import Convention, select
 from msgaze.metrics.missed import missed
 from msgaze.models.model import CENTER_BIAS
 from msgaze.models.resolve import Resolver, Source, Sources
+from msgaze.stats.ranking import BASELINE, CALIBRATED, DENSITY, GOLD
 from msgaze.studies.entrants import entrants
 
 METRICS = ("ig", "auc", "sauc", "nss", "cc", "sim", "kl")
@@ -49,7 +50,7 @@ def evaluate(
     Parameters
     ----------
     ds
-        A dataset with the fixations of two or more observers, on four or more scenes.
+        A dataset with fixations. Calibrating needs four scenes, and the gold standard two observers.
     models
         Any mix of names, folders, stores, functions and maps, as in `sweep`; as a dict to name them. Maps with a
         further dim, such as `band`, count as one model for each label.
@@ -72,8 +73,8 @@ def evaluate(
     -------
     Dataset (scene, task, model)
         A variable per metric, with ig in bits per fixation over a uniform map. `model` runs from "center-bias" to
-        "gold-standard", which has no cc, sim, kl or emd; the coordinate `calibrated` marks those that were. A scene
-        that any model learnt from or has no map for, or that only one observer looked at, is NaN for all.
+        "gold-standard", which has no cc, sim, kl or emd. The coordinate `kind` says how each was treated. A
+        scene that any model learnt from or has no map for, or that only one observer looked at, is NaN for all.
 
     Examples
     --------
@@ -88,7 +89,9 @@ def evaluate(
     return benchmark.run(metrics, convention, sigma_px, sigma_deg)[0]
 
 
-def missed_gain(model: Source, ds: xr.Dataset, *, weights: Weights = None, folds: int = 5) -> xr.DataArray:
+def missed_gain(
+    model: Source, ds: xr.Dataset, *, weights: Weights = None, folds: int = 5, calibrate_all: bool = False
+) -> xr.DataArray:
     """Where a model falls short of the observers: g log2(g / p) at each pixel (Kümmerer, Wallis and Bethge 2015).
 
     g is the gold standard's mixture with all observers in it, and p is the model's density as `evaluate` takes it.
@@ -100,7 +103,7 @@ def missed_gain(model: Source, ds: xr.Dataset, *, weights: Weights = None, folds
         One model, as in `evaluate`, or its densities.
     ds
         The whole study, which the fits need. Select a scene from the result.
-    weights, folds
+    weights, folds, calibrate_all
         As in `evaluate`.
 
     Returns
@@ -109,7 +112,7 @@ def missed_gain(model: Source, ds: xr.Dataset, *, weights: Weights = None, folds
         Lazy bits per fixation at each pixel: positive where people look more than the model expects, and negative
         where they look less. A map's sum is above the gap in `ig`, as here nobody's fixations are left out of g.
     """
-    benchmark = Benchmark(Resolver(ds), [model], weights, folds)
+    benchmark = Benchmark(Resolver(ds), [model], weights, folds, calibrate_all)
     if len(benchmark.models) > 1:
         raise InputError(f"The maps hold several models: {some(benchmark.models)}. Select one.")
     return benchmark.missed()[next(iter(benchmark.models), CENTER_BIAS)].rename("missed_gain")
@@ -190,10 +193,18 @@ class Benchmark:
         drawn = 4 * len(names) + 2 * points.sizes.get("observer", 1) * gold
         scores = blocks.per_scene(kernel, inputs, ds, shape, np.float64, maps_drawn=drawn)
         scores = scores.drop_vars(
-            [name for name, c in scores.coords.items() if not c.dims and name not in ds.coords]
+            [
+                name
+                for name, c in scores.coords.items()
+                if not c.dims and (name not in ds.coords or ds[name].dims)
+            ]
         )
         scores = preparing.unlearnt(scores, *(one.maps for one in models.values()))
-        calibrated = [name in models and models[name].calibrated for name in names]
-        scores = scores.assign_coords(model=schema.labels(names), calibrated=("model", calibrated))
+        kinds = [
+            BASELINE,
+            *(CALIBRATED if one.calibrated else DENSITY for one in models.values()),
+            *[GOLD] * gold,
+        ]
+        scores = scores.assign_coords(model=schema.labels(names), kind=("model", schema.labels(kinds)))
         attrs: dict[str, Any] = blur.attrs | points.attrs | {"folds": self.folds} | schema.marks(ds)
         return preparing.as_dataset(preparing.with_trials(scores, ds, "observer"), chosen, None, **attrs)

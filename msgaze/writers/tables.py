@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,10 @@ def to_table(results: xr.Dataset) -> pd.DataFrame:
         kept[...] = True
     for array in results.values():
         kept |= spread(array.variable.notnull())
-    cells = np.nonzero(kept) if order else np.newaxis
+    cells: Any = np.nonzero(kept) if order else np.newaxis
+    if "rank" in results.coords and order[-1:] == ["model"]:  # Each task has its own order of models.
+        ranked = np.lexsort([spread(results["rank"].variable)[cells], *cells[-2::-1]])
+        cells = tuple(axis[ranked] for axis in cells)
     coords = [
         n for n, c in results.coords.items() if n not in (*order, *_NO_COLUMNS) and set(c.dims) <= set(order)
     ]
@@ -98,7 +102,7 @@ def write_table(results: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite
     """Write results as CSV, TSV, Parquet, Markdown or LaTeX, by the file's extension.
 
     There is a column for each dim, coordinate and variable, but for the scenes' sizes. There is a row for each cell,
-    but for trials that never took place. Markdown and LaTeX are rounded for reading, with intervals beside their means.
+    but for trials that never took place. Markdown and LaTeX are rounded for reading.
 
     Parameters
     ----------
@@ -118,7 +122,9 @@ def write_table(results: xr.Dataset | xr.DataArray, path: PathLike, *, overwrite
             table.attrs = dict(results.attrs)
             table.to_parquet(file, index=False)
         elif suffix in (".md", ".tex"):
-            note = "".join(f"{mark.capitalize()} data." for mark in schema.marks(results))
+            notes = [f"{mark.capitalize()} data." for mark in schema.marks(results)]
+            notes += [f"Intervals: {level:.0%}."] if (level := results.attrs.get("confidence")) else []
+            note = " ".join(notes)
             file.write_text((typeset.markdown if suffix == ".md" else typeset.latex)(table, note), "utf-8")
         else:
             file.write_bytes(as_text(table, "," if suffix == ".csv" else "\t").encode())

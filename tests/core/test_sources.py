@@ -25,7 +25,7 @@ def stored(tmp_path_factory):
 
 
 def changed(rng, lazy, values):
-    """One random selection, transposition or sum, of a Dask array and of its values alike."""
+    """One random selection, transposition, join or sum, of a Dask array and of its values alike."""
     axis = rng.integers(values.ndim)
     n, before = values.shape[axis], (slice(None),) * axis
     keys = [
@@ -37,11 +37,16 @@ def changed(rng, lazy, values):
     keys += [slice(None, None, -2), slice(1 + rng.integers(min(n, 40))), int(rng.integers(-n, n))][
         : 2 + (values.ndim > 1)
     ]
-    if (kind := rng.integers(len(keys) + 2)) < len(keys):
+    if (kind := rng.integers(len(keys) + 4)) < len(keys):
         return lazy[(*before, keys[kind])], values[(*before, keys[kind])]
     if kind == len(keys):
         order = tuple(rng.permutation(values.ndim).tolist())
         return lazy.transpose(order), values.transpose(order)
+    if kind == len(keys) + 1:
+        return tuple(np.concatenate([a, a[(*before, slice(2))] * 2], axis=axis) for a in (lazy, values))
+    if kind == len(keys) + 2:
+        widths = rng.integers(2, size=(values.ndim, 2)).tolist()
+        return tuple(np.pad(a, widths, mode="constant", constant_values=np.nan) for a in (lazy, values))
     function, other = rng.choice([operator.sub, operator.mul, np.minimum]), rng.random(values.shape[-1])
     return function(other, lazy), function(other, values)
 

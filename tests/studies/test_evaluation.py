@@ -14,6 +14,7 @@ import msgaze as mg
 from msgaze.core import fitting, schema
 from msgaze.models.calibration import curves
 from msgaze.stats import intervals
+from msgaze.writers.tables import to_table
 
 SHAPE = (48, 64)
 
@@ -147,7 +148,7 @@ def test_a_sample_of_scenes_is_the_same_under_any_chunking_and_order():
 
 def test_each_metric_gets_its_own_map(small, scores):
     ds, truth = small
-    assert scores.calibrated.values.tolist() == [False, False, True, True, False]
+    assert scores.kind.values.tolist() == ["baseline", "density", "calibrated", "calibrated", "gold"]
     bias = mg.center_bias(ds)
     for name, density in {"true": truth, "cubed": mg.calibrate(truth**3, ds), "center-bias": bias}.items():
         ranks = density.copy(
@@ -195,7 +196,7 @@ def test_ig_is_the_likelihood_under_mit_too_and_logarithms_are_densities(small, 
     ds, truth = small
     mit = mg.evaluate(ds, {"true": np.log(truth)}, metrics=["sauc", "auc"], convention="mit")
     np.testing.assert_allclose(mit.ig, scores.ig.sel(model=mit.model), atol=1e-6)
-    assert not mit.calibrated.any() and (abs(mit.sauc - scores.sauc).mean("scene") < 0.02).all()
+    assert mit.kind[1] == "density" and (abs(mit.sauc - scores.sauc).mean("scene") < 0.02).all()
 
 
 def test_all_are_compared_on_the_scenes_that_each_can_be_scored_on(study):
@@ -218,6 +219,32 @@ def test_too_few_scenes_are_told_how_many_are_needed(small):
         mg.calibrate(truth, ds.assign(fixation_x=ds.fixation_x.where(ds.scene < "s02")).chunk()).compute()
     with pytest.raises(mg.InputError, match="needs 2 observers.*--no-gold"):
         mg.evaluate(ds.isel(observer=[0]), [truth])
+
+
+def test_each_task_is_ranked_apart_and_no_row_takes_anothers_labels():
+    ds = made.complete(made.study(sizes=[(30, 40)] * 4))
+    heat = mg.heatmap(ds, pool="observer")
+    models = {task: heat.sel(task=task, drop=True) for task in ds.task.values} | {"one": ds.cube.isel(band=1)}
+    ranked = mg.rank_models(mg.evaluate(ds, models, metrics="ig", folds=1))
+    rows = to_table(ranked)
+    assert "band" not in rows and rows.groupby("task").model.first().tolist() == ["free", "search"]
+    for _, task in rows.groupby("task"):
+        assert task.ig.is_monotonic_decreasing and task.p_next.isna().tolist() == [False] * 4 + [True]
+    with pytest.raises(mg.InputError, match="even in random gaze"):
+        mg.gold_standard(ds, weights="consensus")
+
+
+def test_joined_and_renamed_results_and_small_densities_keep_their_meaning(small, scores):
+    ds, truth = small
+    joined = xr.concat([scores.isel(model=[0, 1, 4]), scores.isel(model=[0, 2, 3, 4])], "model")
+    renamed = scores.assign_coords(model=[*"abcde"])
+    for other in (joined, renamed):
+        np.testing.assert_array_equal(mg.rank_models(other).explained, mg.rank_models(scores).explained)
+    half = mg.resize(truth, scale=0.5)
+    forms = {"linear": half, "log": np.log(half), "float16": truth.astype("f2").clip(min=1e-7)}
+    result = mg.evaluate(ds, forms, metrics="ig", resize=True, gold=False)
+    assert (result.kind[1:] == "density").all()
+    np.testing.assert_allclose(result.ig.sel(model="linear"), result.ig.sel(model="log"), atol=1e-5)
 
 
 def test_the_table(scores):

@@ -15,7 +15,7 @@ from msgaze.maps.mixture import LEAST_UNIFORM
 from msgaze.models.calibration import curves
 from msgaze.models.calibration.curves import PLACES, VALUES, Curves, Tables
 
-FEWEST = 4
+FEWEST, _FEWEST_FIXATIONS = 4, 30
 _BLURS = (0, 0.007, 0.011, 0.017, 0.026, 0.04, 0.06, 0.09, 0.135)  # Shares of a scene's longer side.
 _ASPECTS = (0.6, 0.8, 1.0, 1.25, 1.6)  # An ellipse's height over its width, as shares of the scene's.
 _SCENES_FOR_BANDWIDTH, _SCENES_FOR_LEVELS = 96, 128
@@ -130,6 +130,10 @@ def fit(folds: int, examples: list[Example]) -> Calibration:
     captures = list(dict.fromkeys(example.capture for example in examples))
     if error := too_few(len(captures), folds):
         raise error
+    if (n := sum(len(example.gaze.points) for example in examples)) < _FEWEST_FIXATIONS:
+        raise InputError(
+            f"Calibrating a model needs {_FEWEST_FIXATIONS} fixations that weigh anything; there are {n}."
+        )
     dealt = {capture: i % folds for i, capture in enumerate(captures)}
     fold = np.array([dealt[example.capture] for example in examples])
     trainings = [(fold != k) | (folds == 1) for k in range(fold.max() + 1)]

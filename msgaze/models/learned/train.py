@@ -83,7 +83,7 @@ def train(
         The number of scenes in a step: 10 for MLNet, and 8 for the readout model.
     epochs, patience
         Training stops after `patience` epochs without a lower validation loss, and keeps the best weights. MLNet has
-        50 and 3. The readout model runs all its epochs: 6, or up to 30 for few scenes.
+        50 and 3. The readout model runs all its epochs: 8, or up to 30 for few scenes.
     seed
         Of the initial weights, the order of scenes and the dropout. The split does not depend on it.
     device

@@ -33,8 +33,8 @@ from msgaze.models.learned.networks.readout import Head, Readout
 from msgaze.models.learned.networks.viewings import Viewings
 from msgaze.models.learned.saved import OWN_BACKBONE, WEIGHTS, Settings
 
-_SIZE, _BATCH, _FEWEST_STEPS, _EPOCHS = (336, 448), 8, 300, (6, 30)
-_RATE, _DECAY, _TUNING_RATE = 2e-3, 2.0, 5e-4
+_SIZE, _BATCH, _FEWEST_STEPS, _EPOCHS = (336, 448), 8, 500, (8, 30)
+_RATE, _DECAY, _TUNING_RATE = 2e-3, 4.0, 5e-4
 SCALE = ".scale"
 """Ends the name of the factors of a tensor that is saved in 8 bits."""
 
