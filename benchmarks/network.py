@@ -1,4 +1,4 @@
-"""MLNet's predictions, beside a bare PyTorch loop over the same network."""
+"""MLNet's predictions beside a bare PyTorch loop over the same network, and the readout model's beside MLNet's."""
 
 import numpy as np
 
@@ -10,15 +10,30 @@ from msgaze.core.opencv import cv2
 SIZE = (240, 320)
 
 
-@workload
-def mlnet(options):
-    import torch
-
+def _mlnet(options):
     store, name = inputs.osie(options)
     ds, folder = mg.open_dataset(store), options.work / "mlnet"
     if not folder.exists():  # How well it is trained does not change its speed.
         mg.train(ds.isel(scene=slice(7)), folder, frozen=True, size=SIZE, epochs=1)
-    images = mg.rgb(ds).isel(scene=slice(20))
+    return ds, name, folder, mg.rgb(ds).isel(scene=slice(20))
+
+
+@workload
+def readout(options):
+    _, name, folder, images = _mlnet(options)
+    turns = [
+        [timed(lambda m=m: mg.predict(images, m).values, 1) for m in ("readout", folder)] for _ in range(3)
+    ]
+    agree("readout", turns[0][0][1].sum(axis=(1, 2)), 1, 1e-4)
+    seconds, peer = (min(turn[side][0] for turn in turns) / len(images) for side in (0, 1))
+    yield Row(f"readout, {name}", seconds, peer, must=1.5, goal=4)
+
+
+@workload
+def mlnet(options):
+    import torch
+
+    ds, name, folder, images = _mlnet(options)
     network, shrunk = mg.load_model(folder).network(), torch.from_numpy(mg.resize(images, SIZE).values)
 
     @torch.inference_mode()

@@ -91,6 +91,22 @@ def backbone(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def dino(tmp_path_factory):
+    """A folder with a DINOv2 of random weights, with two narrow blocks."""
+    torch = pytest.importorskip("torch", reason="needs the torch extra")
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.set_num_threads(1)
+    config = Dinov2Config(
+        hidden_size=16, num_hidden_layers=2, num_attention_heads=2, image_size=32, patch_size=8
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("dino"))
+    return folder
+
+
 @pytest.fixture
 def serve():
     """Serve a folder on loopback. Gives its URL, and the list of paths that were asked for."""

@@ -1,5 +1,6 @@
 """Retrieval queries and their ground truth, from a table."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import xarray as xr
@@ -35,6 +36,17 @@ class Query(NamedTuple):
     box: tuple[float, float, float, float] | None = None
     relevant: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
+
+
+def kept_apart(queries: Mapping[str, Query]) -> list[str]:
+    """The queries' scenes that are no part of the database, as in INSTRE: those that the ground truth never lists."""
+    listed = {
+        scene
+        for query in queries.values()
+        for scene in (*query.relevant, *query.ignored)
+        if scene != query.scene
+    }
+    return sorted({query.scene for query in queries.values()} - listed) if listed else []
 
 
 def read_queries(path: PathLike, *, like: xr.Dataset) -> dict[str, Query]:

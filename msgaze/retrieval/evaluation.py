@@ -8,7 +8,7 @@ import xarray as xr
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError, some
-from msgaze.readers.queries import Query
+from msgaze.readers.queries import Query, kept_apart
 from msgaze.retrieval.search import center_prior, descriptors, similarity
 
 NONE, CENTER = "none", "center"
@@ -22,7 +22,7 @@ def ranking(similarities: xr.DataArray, top: int = 10) -> xr.Dataset:
     similarities
         (query, scene), from `search`.
     top
-        How many scenes to list for each query. The last, which is the query's own, is never listed.
+        How many scenes to list for each query. Those without a similarity are never listed.
 
     Returns
     -------
@@ -38,7 +38,7 @@ def ranking(similarities: xr.DataArray, top: int = 10) -> xr.Dataset:
     [['b', 'c']]
     """
     scores = similarities.transpose("query", "scene").values
-    order = np.argsort(-scores, axis=1, kind="stable")[:, : min(top, scores.shape[1] - 1)]
+    order = np.argsort(-scores, axis=1, kind="stable")[:, : min(top, np.isfinite(scores).sum(axis=1).min())]
     found = {"scene": similarities["scene"].values[order], "similarity": np.take_along_axis(scores, order, 1)}
     coords = {"query": similarities["query"].values, "rank": 1 + np.arange(order.shape[1])}
     return xr.Dataset({name: (("query", "rank"), values) for name, values in found.items()}, coords)
@@ -47,7 +47,8 @@ def ranking(similarities: xr.DataArray, top: int = 10) -> xr.Dataset:
 def average_precision(similarities: xr.DataArray, queries: Mapping[str, Query]) -> xr.DataArray:
     """Each query's area under precision over recall, by trapezoids as in the Oxford and INSTRE benchmarks.
 
-    A query's own scene and its ignored ones take no rank. Among equal similarities, relevant scenes rank last.
+    A query's own scene and its ignored ones take no rank, nor do other queries that the ground truth never lists.
+    Among equal similarities, relevant scenes rank last.
 
     Parameters
     ----------
@@ -68,14 +69,14 @@ def average_precision(similarities: xr.DataArray, queries: Mapping[str, Query]) 
     >>> round(average_precision(scores, {"q": Query("own", relevant=("a", "c"))}).item(), 6)
     0.791667
     """
-    scenes, areas = similarities.indexes["scene"], []
+    scenes, areas, apart = similarities.indexes["scene"], [], kept_apart(queries)
     rows = schema.match(similarities, {"query": pd.Index(list(queries))}, "The similarities").transpose(
         "query", "scene"
     )
     for (name, query), scores in zip(queries.items(), rows.values, strict=True):
         if missing := [scene for scene in query.relevant if scene not in scenes]:
             raise InputError(f"The scene {some(missing)}, relevant to query {name}, was not searched.")
-        ranked = ~scenes.isin([query.scene, *query.ignored])
+        ranked = ~scenes.isin([query.scene, *query.ignored, *apart])
         relevant = scenes.isin(query.relevant)[ranked]
         ranks = np.flatnonzero(relevant[np.lexsort((relevant, -scores[ranked]))])
         hits = np.arange(len(ranks))

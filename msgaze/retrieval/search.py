@@ -9,7 +9,7 @@ import xarray as xr
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, some
 from msgaze.maps.values import is_absent, linear, may_be_absent
-from msgaze.readers.queries import Query
+from msgaze.readers.queries import Query, kept_apart
 from msgaze.retrieval.locations import word_edges
 
 _GRID = ("row", "column")
@@ -70,6 +70,8 @@ def search(
 ) -> xr.DataArray:
     """The similarity, from 0 to 1, of each scene to each query: (query, scene). NaN for a query's own scene.
 
+    So is the scene of a query that is kept apart from the database: one that the ground truth never lists.
+
     Parameters
     ----------
     index
@@ -103,13 +105,15 @@ def similarity(
         _box_weights(out, name, query, blocks.Scene(*record))
     wanted = _bags(words, boxes, index.sizes["word"])
 
+    apart = index.indexes["scene"].isin(kept_apart(queries))
+
     def compared(wanted: scipy.sparse.csr_array) -> np.ndarray:
         scores = (wanted @ bags.T).toarray()
-        scores[np.arange(len(own)), own] = np.nan
+        scores[np.arange(len(own)), own] = scores[:, apart] = np.nan
         return scores
 
     scores = compared(wanted)
-    if n := min(expand, len(table) - 1):
+    if n := min(expand, int(np.isfinite(scores).sum(axis=1).min())):
         best = np.argsort(-scores, axis=1, kind="stable")[:, :n]
         chosen = scipy.sparse.csr_array(
             (np.ones(best.size), best.ravel(), n * np.arange(len(own) + 1)), scores.shape

@@ -123,11 +123,7 @@ def worst_scenes(scores: xr.Dataset, n: int = 5) -> xr.Dataset:
     if not known or n < 1:
         raise InputError(f"This needs the row {GOLD_STANDARD} or {CENTER_BIAS}, and an n of 1 or more.")
     yardsticks = bits["kind"].isin([GOLD, BASELINE]) if "kind" in bits.coords else bits["model"].isin(_USUAL)
-    missed = (
-        (known[0][1] - bits.isel(model=~yardsticks.values))
-        .reset_coords(drop=True)
-        .transpose(..., "model", "scene")
-    )
+    missed = (known[0][1] - bits.isel(model=~yardsticks.values)).transpose(..., "model", "scene")
     order = np.argsort(-missed.values, axis=-1, kind="stable")[..., :n]
     values, dims = np.take_along_axis(missed.values, order, -1), (*missed.dims[:-1], "rank")
     labels = np.where(np.isnan(values), "", schema.labels(missed["scene"].values)[order])

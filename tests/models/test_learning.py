@@ -243,8 +243,8 @@ def test_the_tiles_of_a_capture_stay_in_one_part():
 def test_weights_load_once_in_a_process(model, store, monkeypatch):
     from msgaze.models.learned.networks import devices
 
-    loads, read = [], devices.read_mlnet
-    monkeypatch.setattr(devices, "read_mlnet", lambda file: loads.append(file) or read(file))
+    loads, read = [], devices.read_model
+    monkeypatch.setattr(devices, "read_model", lambda *given: loads.append(given) or read(*given))
     maps = mg.predict(mg.open_dataset(store), model)
     assert not loads and maps.data.npartitions > 4
     maps.compute()
@@ -316,6 +316,18 @@ def test_early_stopping_keeps_the_best_weights(quick, tmp_path):
     with torch.no_grad():
         loss = (net := trained.network()).loss(net(image[None]), target[None])
     assert float(loss) == pytest.approx(min(losses), rel=1e-5)
+
+
+def test_sgds_rate_decays_as_in_keras_and_the_weights_do_not(quick, tmp_path, monkeypatch):
+    import torch
+
+    groups, step = [], torch.optim.SGD.step
+    monkeypatch.setattr(
+        torch.optim.SGD, "step", lambda self: groups.append(dict(self.param_groups[0])) or step(self)
+    )
+    mg.train(spots(7), tmp_path / "m", **quick | {"optimizer": "sgd", "frozen": True, "epochs": 2})
+    assert [group["lr"] for group in groups] == pytest.approx(1e-3 / (1 + 0.0005 * np.arange(6)))
+    assert not groups[0]["weight_decay"]
 
 
 def test_the_split_is_by_scene_and_ignores_their_order():

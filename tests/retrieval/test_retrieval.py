@@ -72,6 +72,25 @@ def test_average_precision():
     assert np.isnan(ap([4, 3, 2, 1, 0]))
 
 
+def test_queries_that_are_kept_apart_are_no_answers_to_each_other(index):
+    index = index.assign(words=index.words.copy(data=index.words.values[[0, 0, 2, 3, 4, 5]]))
+    apart = {"q": Query("a", relevant=("c",)), "r": Query("b", relevant=("c",))}
+    found = retrieval.search(index, apart, expand=1)
+    alone = retrieval.search(index.drop_sel(scene="b"), {"q": apart["q"]}, expand=1)
+    np.testing.assert_allclose(found.drop_sel(scene="b")[0], alone[0])
+    assert set(retrieval.ranking(found).scene.values.ravel()) == set("cdef")
+    given = found.copy(data=[[9, 9, 5, 1, 1, 1]] * 2)
+    assert (retrieval.average_precision(given, apart) == 1).all()
+    listed = apart | {"s": Query("d", relevant=("b",))}
+    assert retrieval.average_precision(given.reindex(query=[*"qrs"], fill_value=0), listed)[0] == 0.25
+
+
+def test_a_dinov2_gives_features_on_the_same_grid(backbone, dino):
+    images = made.maps(made.study(), band=3).assign_coords(band=list("RGB"))
+    ours, vgg = (retrieval.local_features(images, backbone=one).compute() for one in (dino, backbone))
+    assert ours.sizes["channel"] == 16 and (ours[..., 0].isnull() == vgg[..., 0].isnull()).all()
+
+
 def test_words_equal_the_obvious_way(backbone, no_compute, cluster, monkeypatch):
     from scipy.spatial.distance import cdist
 

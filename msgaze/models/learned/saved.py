@@ -61,7 +61,6 @@ class Settings(BaseModel):
     windows: Windows | None = None
     shown: tuple[list[int], bool] | None = None  # Which of `bands` the backbone sees, and whether stretched.
     backbone_digest: str | None = None
-    hedged: bool = False  # Whether its densities are widened, for gaze from other laboratories.
 
     @property
     def best_epoch(self) -> int:

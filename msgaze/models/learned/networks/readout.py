@@ -82,39 +82,28 @@ class Head(nn.Module):
         center = F.interpolate(
             _QUICK * (self.center + self.center_by_window)[None], logits.shape[1:], mode="bilinear"
         )
-        logits = _smoothed(
-            logits + (center.flip(-1) if mirrored else center)[0], 2, 1.3 * (_QUICK * self.blur).exp()
+        logits = _enlarged(
+            logits + (center.flip(-1) if mirrored else center)[0], 1.3 * (_QUICK * self.blur).exp()
         )
         return logits.flatten(1).log_softmax(dim=1).view(logits.shape) + math.log(logits[0].numel())
 
 
-def _smoothed(planes: Tensor, factor: int, sigma: Tensor | float) -> Tensor:
-    """Enlarged by Gaussian interpolation, with sigma in the new cells."""
+def _enlarged(planes: Tensor, sigma: Tensor) -> Tensor:
+    """Twice as large, by Gaussian interpolation, with sigma in the new cells."""
 
     def matrix(n: int) -> Tensor:
-        new, old = (torch.arange(count, device=planes.device) + 0.5 for count in (factor * n, n))
-        return (-0.5 * ((new[:, None] - factor * old) / sigma) ** 2).clamp(min=-60).softmax(dim=1)
+        new, old = (torch.arange(count, device=planes.device) + 0.5 for count in (2 * n, n))
+        return (-0.5 * ((new[:, None] - 2 * old) / sigma) ** 2).clamp(min=-60).softmax(dim=1)
 
     return matrix(planes.shape[1]) @ planes @ matrix(planes.shape[2]).T
-
-
-def hedged(densities: Tensor) -> Tensor:
-    """Wider and more central. Trackers differ in precision, and studies in how central their gaze is."""
-    down, across = ((torch.arange(n, device=densities.device) + 0.5) / n - 0.5 for n in densities.shape[1:])
-    center = torch.exp(-(down[:, None] ** 2 + across**2) / (2 * 0.2**2))
-    mixed = (
-        0.75 * densities + 0.2 * _smoothed(densities, 1, 4.0) + 0.05 * center / center.mean()
-    ) * center**0.15
-    return mixed / mixed.mean(dim=(1, 2), keepdim=True)
 
 
 class Readout(nn.Module):
     """From an RGB image (3, y, x) in 0..1, with sides of whole patches, to the densities of `Head`."""
 
-    def __init__(self, backbone: Dino, head: Head, hedge: bool) -> None:
+    def __init__(self, backbone: Dino, head: Head) -> None:
         super().__init__()
-        self.backbone, self.head, self.hedge = backbone, head, hedge
+        self.backbone, self.head = backbone, head
 
     def forward(self, image: Tensor, bands: Tensor | None = None) -> Tensor:
-        densities = self.head(self.backbone(image[None])[0], bands).exp()
-        return hedged(densities) if self.hedge else densities
+        return self.head(self.backbone(image[None])[0], bands).exp()

@@ -170,7 +170,7 @@ class ReadoutCourse(Course):
         _check_backbone(features.digest(features_of), source, folder, settings)
         with reading(folder / WEIGHTS, "a readout model's weights"), torch.random.fork_rng(devices=[]):
             (head := _head(features_of, settings)).load_state_dict(_state(folder))
-        return Readout(features_of.placed(device), head.to(device), settings.hedged).eval()
+        return Readout(features_of.placed(device), head.to(device)).eval()
 
 
 def _head(backbone: dino.Dino, settings: Settings) -> Head:
