@@ -18,7 +18,7 @@ Start = Annotated[
 Size = Annotated[
     str | None, Option(metavar="HxW", help="The input. Default: 480x640, or for readout 336x448.")
 ]
-_BANDS = "rgb, all, visible, or bands by name."
+_BANDS = "rgb, all, visible, or bands by name. Default: rgb."
 Task = Annotated[str | None, Option(help="Use only this task's gaze. Default: all tasks, pooled.")]
 Split = Annotated[
     str, Option(metavar="N,N,N", help="The shares of the scenes that train, validate and test.")
@@ -45,7 +45,7 @@ def train(
     start: Start = None,
     frozen: Frozen = False,
     size: Size = None,
-    bands: Annotated[str, Option(metavar="A,B", help=_BANDS)] = "rgb",
+    bands: Annotated[str | None, Option(metavar="A,B", help=_BANDS)] = None,
     weights: o.Weights = None,
     sigma_px: o.SigmaPx = None,
     task: Task = None,
@@ -90,7 +90,7 @@ def compare_training(
     scenes: o.Scenes = None,
     weights: Annotated[
         list[str] | None,
-        Option(help="A weighting, fitted or windows; may be repeated. Default: p = 40 and those."),
+        Option(help="A weighting to compare with plain training; may be repeated."),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="How many runs of each kind.")] = 3,
     metrics: Annotated[
@@ -130,7 +130,7 @@ def compare_training(
     options |= {
         "weights": weights or None,
         "truths": truth or (),
-        "bands": list(map(o.names, bands or ["rgb"])),
+        "bands": list(map(o.names, bands)) if bands else None,
     }
     scores = mg.compare_training(
         ds, folder, seeds=range(seeds), metrics=o.names(metrics), convention=convention, **options

@@ -28,7 +28,7 @@ def aligned(
     indexes = {dim: like.indexes[dim] for dim in schema.TRIAL if dim in like.indexes}
     ordered, sizes = {}, dict[Hashable, int]()
     for name, (array, core) in inputs.items():
-        what = f"`{name}`"
+        what = "The gaze, under its weights," if name == "points" else f"`{name}`"
         if array.chunks is None and not graphs.is_loaded(
             array.variable
         ):  # Opened by xarray, without `chunks`.

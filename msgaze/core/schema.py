@@ -281,6 +281,8 @@ def check_same(array: xr.DataArray, like: xr.Dataset | xr.DataArray, dim: str, w
 
 def check_apart(array: xr.DataArray, truth: xr.DataArray, what: str) -> None:
     """Refuse to pair two lists of parameter values, such as sigmas, only because their dims have one name."""
+    if "window" not in truth.dims:
+        check_same(array, truth, "window", what)
     units = [
         set(np.ravel(side["window_unit"].values)) for side in (array, truth) if "window_unit" in side.coords
     ]

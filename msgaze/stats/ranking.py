@@ -41,7 +41,11 @@ def rank_models(
         How many scenes count.
     """
     own = {name: f"weights_{name}" for name in ("p", "n") if name in scores.coords}
-    scores = _checked(scores).rename(own)
+    scores = (
+        _checked(scores)
+        .rename(own)
+        .drop_vars(["window_start", "window_stop", "window_unit"], errors="ignore")
+    )
     bits = on_same_scenes(as_array(scores[["ig"]])).isel(metric=0, drop=True)
     order = np.argsort(
         -bits.fillna(0).sum([dim for dim in bits.dims if dim != "model"]).values, kind="stable"

@@ -166,7 +166,8 @@ class Benchmark:
             )
         for name, value in fits.items():
             of_bias = name in ("bias_sigma_px", "bias_uniform_share")
-            scores.attrs[name if of_bias else f"gold_{name}"] = value.values.tolist()
+            shown = value.round(4) if value.ndim else value
+            scores.attrs[name if of_bias else f"gold_{name}"] = shown.values.tolist()
         return scores, {name: one["missed_gain"] for name, one in zip(maps, settled, strict=True)}
 
     def _scores(self, metrics: preparing.Metrics, convention: Convention, blur: Blur) -> xr.Dataset:

@@ -38,7 +38,7 @@ def compare_training(
     *,
     model: Architecture = "mlnet",
     weights: str | Sequence[str] | None = None,
-    bands: Bands | Sequence[Bands] = RGB,
+    bands: Bands | Sequence[Bands] | None = None,
     truths: str | Sequence[str] = (),
     seeds: Sequence[int] = (0, 1, 2),
     metrics: preparing.Metrics = None,
@@ -120,6 +120,10 @@ def compare_training(
                 if not overwrite:
                     raise
                 models[label, seed] = run(overwrite=True)
+            if not models[label, seed].settings.split["test"]:
+                raise InputError(
+                    "No test scene is left: they have no gaze, or the model knows their images already."
+                )
     shutil.rmtree(own_cache, ignore_errors=True)
 
     def scores(truth: str) -> xr.Dataset:
@@ -155,7 +159,7 @@ def _listed(texts: str | Sequence[str]) -> list[str]:
 
 def _sets(ds: xr.Dataset, bands: Any) -> dict[str, Bands]:
     """A list of band names is one set. A list that has a list in it, or a word such as "all", is several."""
-    listed = _listed(bands)
+    listed = [] if bands is None else _listed(bands)
     several = any(not isinstance(one, str) or one in (RGB, ALL, VISIBLE) for one in listed)
     sets: dict[str, Bands] = (
         {"+".join(map(str, _listed(one))): one for one in listed} if several else {"": bands}
@@ -170,7 +174,7 @@ def _windows(ds: xr.Dataset, text: str, allowed: bool) -> int:
     given = weighting.resolve(ds, text)[0]
     sizes = {} if given is None else {d: n for d, n in given.sizes.items() if d not in schema.FIXATION_X.dims}
     if ((n := sizes.pop("window", 0)) > 1 and not allowed) or sizes:
-        raise InputError(f"{text} lists several values. Give each as a weighting of its own.")
+        raise InputError(f"{text} lists several values. Give each as a weighting or a truth of its own.")
     return n
 
 

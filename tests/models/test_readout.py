@@ -121,6 +121,12 @@ def test_saved_test_maps_equal_predictions_and_learnt_scenes_get_no_score(model)
     assert result.kind[1] == "density" and sorted(result.dropna("scene").scene.values) == test
 
 
+def test_learnt_images_are_known_after_preprocessing(model):
+    ds = spots()
+    for changed in (ds.cube**0.5, ds.cube.copy(data=ds.cube.values * np.float32([1, 0.2, 1])[:, None, None])):
+        assert bits(mg.predict(changed, model), ds).count() == len(model.settings.split["test"])
+
+
 def test_a_resumed_run_equals_an_unbroken_one(quick, tmp_path, monkeypatch):
     from msgaze.models.learned.networks import loop
 
@@ -185,6 +191,8 @@ def test_a_cue_in_the_near_infrared_needs_that_band(quick, tmp_path, cli):
     ran = cli("compare-training", tmp_path / "s.zarr", tmp_path / "runs", *options)
     means = pd.read_csv(tmp_path / "t.csv").groupby("training").ig.mean()
     assert "Each training less visible" in ran.out and means["all"] > means["visible"] + 1
+    with pytest.raises(mg.InputError, match="Scale the cube as in training"):
+        mg.predict(spots(2, cue=True).cube / 4095, tmp_path / "runs/all/seed-0")
 
 
 def test_windows_are_mixed_as_each_ground_truth_asks(quick, tmp_path):

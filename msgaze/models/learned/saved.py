@@ -61,6 +61,9 @@ class Settings(BaseModel):
     windows: Windows | None = None
     shown: tuple[list[int], bool] | None = None  # Which of `bands` the backbone sees, and whether stretched.
     backbone_digest: str | None = None
+    inherited: list[
+        str
+    ] = []  # The scenes that the model it started from had learnt. `learnt` ends with them.
 
     @property
     def best_epoch(self) -> int:

@@ -1,5 +1,6 @@
 """Training a model on a study."""
 
+import logging
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from msgaze.core.errors import InputError, StoreError, choose, some
 from msgaze.core.graphs import tokenize
 from msgaze.core.names import PathLike
 from msgaze.imaging.bands import cube_of, rgb
-from msgaze.imaging.views import Bands, View
+from msgaze.imaging.views import RGB, Bands, View
 from msgaze.maps.weights import Weights
 from msgaze.models.learned import memory, saved
 from msgaze.models.learned.split import USUAL, Split, split_scenes
@@ -20,6 +21,7 @@ from msgaze.models.learned.trained import TrainedModel, load_model
 from msgaze.store.staging import refuse_existing, staged
 
 Optimizer = Literal["sgd", "adam"]
+_log = logging.getLogger("msgaze")
 
 
 def train(
@@ -29,7 +31,7 @@ def train(
     model: saved.Architecture = "mlnet",
     weights: Weights = None,
     sigma_px: float | None = None,
-    bands: Bands = "rgb",
+    bands: Bands | None = None,
     size: tuple[int, int] | None = None,
     split: Split = USUAL,
     frozen: bool = False,
@@ -61,8 +63,8 @@ def train(
         The targets, as in `heatmap`; the readout model needs no sigma. Observers and tasks are pooled. It learns a
         density for each `window` of the weights, by default for the fixations 0, 1, 2 to 3, 4 to 6, and 7 on.
     bands
-        "rgb", "all", "visible", or bands by name. For other bands than RGB, MLNet's first layer is widened, and the
-        readout model gets a branch.
+        "rgb", "all", "visible", or bands by name; by default RGB, or those of `start`. For other bands than RGB,
+        MLNet's first layer is widened, and the readout model gets a branch.
     size
         (height, width) of the network's input. MLNet fits each scene into it, 480x640 by default. The readout model
         scales each to this area, 336x448 by default, in its own proportions.
@@ -106,6 +108,7 @@ def train(
     first = None if start is None else _first(start, folder)
     _check_places(folder, cache, overwrite)
     place, begun = devices.device(device), Start(first.folder, first.settings) if first else None
+    bands = (first.settings.bands if first and first.settings.shown else RGB) if bands is None else bands
     course = architecture(ds, Choices(size, bands, weights, sigma_px, backbone, frozen, optimizer, begun))
     data = course.data
     usable = set(data.scenes)
@@ -115,7 +118,13 @@ def train(
             f"Of {len(data)} scenes with fixations, {len(parts['train'])} would train and "
             f"{len(parts['validation'])} validate. Both need at least one: add scenes, or change the split."
         )
-    learnt, parts["test"] = _remembered(ds, data.view, parts, first)
+    inherited = first.settings.seen + first.settings.inherited if first else []
+    learnt, unseen = _remembered(ds, data.view, parts, first, inherited)
+    if dropped := len(parts["test"]) - len(unseen):
+        _log.warning(
+            "%d of %d test scenes are left out: the model knows their images.", dropped, len(parts["test"])
+        )
+    parts["test"] = unseen
     position = {scene: i for i, scene in enumerate(data.scenes)}
     rows = {part: [position[scene] for scene in scenes] for part, scenes in parts.items()}
     given = {"rate": rate, "batch": batch, "epochs": epochs, "patience": patience}
@@ -137,6 +146,7 @@ def train(
             targets=data.settings,
             learnt=learnt,
             captures=captures,
+            inherited=inherited,
             simulated=bool(ds.attrs.get("simulated")),
             **options,
         )
@@ -175,7 +185,7 @@ def _first(start: PathLike | TrainedModel, folder: PathLike) -> TrainedModel:
 
 
 def _remembered(
-    ds: xr.Dataset, view: View, parts: dict[str, list[str]], first: TrainedModel | None
+    ds: xr.Dataset, view: View, parts: dict[str, list[str]], first: TrainedModel | None, inherited: list[str]
 ) -> tuple[str, list[str]]:
     """The images to be learnt from, and the test scenes that are not among those under another label."""
     images = rgb(ds) if view.colour else cube_of(ds)
@@ -186,8 +196,8 @@ def _remembered(
     learnt += (
         first and first.settings.learnt
     ) or ""  # A thumbnail is whole groups of base64, so the texts join.
-    known = memory.Memory.read(learnt)
-    return learnt, [scene for scene in parts["test"] if not known.knows(small[scene])]
+    known = memory.Memory.read(learnt, seen=[""] * len(parts["train"] + parts["validation"]) + inherited)
+    return learnt, [scene for scene in parts["test"] if not known.knows(small[scene], scene)]
 
 
 def _check_places(folder: PathLike, cache: PathLike | None, overwrite: bool) -> None:

@@ -75,7 +75,7 @@ class TrainedModel:
                 else capture in captures and (cut or label != capture)
             )
         ]
-        return Memory.read(self.settings.learnt, labels, self.settings.seen)
+        return Memory.read(self.settings.learnt, labels, self.settings.seen + self.settings.inherited)
 
     def network(self) -> "torch.nn.Module":
         """The PyTorch module, in evaluation mode."""
@@ -191,9 +191,8 @@ def _mlnet(
 ) -> None:
     from msgaze.models.learned.networks import devices
 
-    _enlarge(
-        size, scene, out, devices.predict(loading, check_image(fitted(image, size), scene.label, colour))
-    )
+    inside = check_image(fitted(image, size), scene.label, colour)
+    _enlarge(size, scene, out, devices.predict(loading, inside, scene.label, colour))
 
 
 def _enlarge(size: Size, scene: blocks.Scene, out: np.ndarray, small: np.ndarray) -> None:

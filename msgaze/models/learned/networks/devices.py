@@ -19,6 +19,7 @@ from msgaze.models.learned.networks.viewings import Shown, inputs
 from msgaze.models.learned.saved import PRETRAINED, WEIGHTS, Loading, read_settings
 from msgaze.store.location import stamp
 
+_MOST_SCALING = 50
 _LOADING = threading.Lock()
 
 
@@ -41,9 +42,11 @@ def read_backbone(file: Path, where: torch.device) -> VGG | Dino:
     return read_dino(file).placed(where) if is_dino(file) else read_vgg(file).to(where)
 
 
-def predict(loading: Loading, image: np.ndarray) -> np.ndarray:
+def predict(loading: Loading, image: np.ndarray, scene: str, colour: bool) -> np.ndarray:
     """A saved MLNet's map of one fitted image."""
-    network = _model(*loading)
+    network: Any = _model(*loading)
+    if not colour:
+        _check_scale(image, network.backbone.mean, network.backbone.sd, scene)
     with one_thread():
         return network(torch.from_numpy(image)[None].to(loading.device))[0].cpu().numpy()
 
@@ -55,7 +58,18 @@ def densities(
     network: Any = _model(*loading)
     with one_thread():
         given = inputs(image, scene, size, network.backbone.patch, shown)
+        if shown:
+            _check_scale(given[1].numpy(), network.head.band_mean, network.head.band_sd, scene)
         return network(*(tensor.to(loading.device) for tensor in given)).cpu().numpy()
+
+
+def _check_scale(image: np.ndarray, mean: torch.Tensor, sd: torch.Tensor, scene: str) -> None:
+    ours, theirs = float(np.sqrt(np.mean(image**2))), float((mean**2 + sd**2).mean().sqrt())
+    if ours and not 1 / _MOST_SCALING < ours / theirs < _MOST_SCALING:
+        raise InputError(
+            f"The bands of scene {scene} are about {ours:.3g}, but the model learnt from values of about {theirs:.3g}. "
+            "Scale the cube as in training."
+        )
 
 
 def local_features(file: Path, known: str, where: str, image: np.ndarray) -> np.ndarray:
