@@ -15,6 +15,8 @@ from msgaze.retrieval.locations import CELLS, STRIDE, input_size
 from msgaze.store.location import stamp
 
 DIMS = ("row", "column", "channel")
+WHOLE = "whole_tokens"
+"""Marks features that are not to be interpolated: blends of tokens make words that occur in one image only."""
 
 
 def local_features(
@@ -44,9 +46,10 @@ def local_features(
     out = dict(zip(DIMS, (CELLS, CELLS, channels), strict=True))
     kernel = partial(_features, file, stamp([file]), device)
     inputs = {"image": blocks.planes(colour, "band")}
-    return blocks.per_scene(kernel, inputs, colour, out, np.float32, most_scenes=4, lazy=True).rename(
+    features = blocks.per_scene(kernel, inputs, colour, out, np.float32, most_scenes=4, lazy=True).rename(
         "features"
     )
+    return features.assign_coords({WHOLE: True}) if dino.is_dino(file) else features
 
 
 def _features(

@@ -9,7 +9,7 @@ from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, need
 from msgaze.core.names import PathLike
 from msgaze.models.learned.saved import BACKBONE
-from msgaze.retrieval.features import DIMS, local_features
+from msgaze.retrieval.features import DIMS, WHOLE, local_features
 from msgaze.retrieval.locations import CELLS
 
 _PARTS = {"mean": ("channel",), "axes": ("channel", "component"), "centers": ("word", "component")}
@@ -82,8 +82,9 @@ def fit_vocabulary(features: xr.DataArray, *, words: int | None = None, seed: in
 
     grids, rng = features.transpose(..., *DIMS).values, np.random.default_rng(seed)
     grids = grids.reshape(-1, *grids.shape[-3:])
-    total, each = 4 * int(np.isfinite(grids[..., 0]).sum()), -(-_MOST_LOCATIONS // len(grids))
-    sample = np.concatenate([rng.permutation(_locations(grid)[0])[:each] for grid in grids])
+    zoom = _zoom(features)
+    total, each = zoom**2 * int(np.isfinite(grids[..., 0]).sum()), -(-_MOST_LOCATIONS // len(grids))
+    sample = np.concatenate([rng.permutation(_locations(grid, zoom)[0])[:each] for grid in grids])
     words = max(2, min(_WORDS, total // _LOCATIONS_PER_WORD)) if words is None else words
     if not 2 <= words <= len(sample) or not np.ptp(sample, axis=0).any():
         raise InputError(f"{words:,} words cannot be fitted to these {len(sample):,} locations. Add images.")
@@ -114,9 +115,10 @@ def assign_words(features: xr.DataArray, vocabulary: xr.Dataset) -> xr.DataArray
         Lazy positions along `word`, on a grid twice as fine as that of `features`.
     """
     inputs = {name: blocks.Input(vocabulary[name], dims) for name, dims in _PARTS.items()}
+    kernel, features = partial(_words, _zoom(features)), features.drop_vars(WHOLE, errors="ignore")
     inputs["features"] = blocks.Input(features, DIMS)
     out = {"row": 2 * CELLS, "column": 2 * CELLS}
-    return blocks.per_scene(_words, inputs, features, out, np.int32, most_scenes=16, lazy=True).rename(
+    return blocks.per_scene(kernel, inputs, features, out, np.int32, most_scenes=16, lazy=True).rename(
         "words"
     )
 
@@ -126,19 +128,24 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _locations(grid: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
-    """One scene's features, enlarged twice and of unit length, as rows; and the shape of their grid."""
+def _zoom(features: xr.DataArray) -> int:
+    return 1 if WHOLE in features.coords else 2
+
+
+def _locations(grid: np.ndarray, zoom: int) -> tuple[np.ndarray, tuple[int, ...]]:
+    """One scene's features, enlarged and of unit length, as rows; and the shape of their grid."""
     from msgaze.core.opencv import cv2
 
     known = np.isfinite(grid[..., 0])
     grid = grid[: known[:, 0].sum(), : known[0].sum()]
-    shape = (2 * grid.shape[0], 2 * grid.shape[1])
+    shape = (zoom * grid.shape[0], zoom * grid.shape[1])
     parts = np.array_split(grid, -(-grid.shape[2] // 128), axis=2)  # OpenCV takes no more channels at once.
     large = np.dstack([cv2.resize(np.ascontiguousarray(part), shape[::-1]) for part in parts])
     return _unit(large.reshape(-1, grid.shape[2])), shape
 
 
 def _words(
+    zoom: int,
     scene: blocks.Scene,
     out: np.ndarray,
     features: np.ndarray,
@@ -148,8 +155,9 @@ def _words(
 ) -> None:
     from msgaze.models.learned.networks.devices import product
 
-    rows, shape = _locations(features)
+    rows, shape = _locations(features, zoom)
     closeness = product(_unit(product(rows - mean, axes)), centers.T)
     closeness -= np.einsum("ij,ij->i", centers, centers) / 2
     out.fill(-1)
-    out[: shape[0], : shape[1]] = closeness.argmax(axis=1).reshape(shape)
+    words = closeness.argmax(axis=1).reshape(shape).repeat(2 // zoom, axis=0).repeat(2 // zoom, axis=1)
+    out[: len(words), : words.shape[1]] = words

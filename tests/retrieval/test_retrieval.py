@@ -89,6 +89,10 @@ def test_a_dinov2_gives_features_on_the_same_grid(backbone, dino):
     images = made.maps(made.study(), band=3).assign_coords(band=list("RGB"))
     ours, vgg = (retrieval.local_features(images, backbone=one).compute() for one in (dino, backbone))
     assert ours.sizes["channel"] == 16 and (ours[..., 0].isnull() == vgg[..., 0].isnull()).all()
+    words = retrieval.assign_words(ours, retrieval.fit_vocabulary(ours, words=9)).values
+    assert (words[:, ::2, ::2] == words[:, 1::2, 1::2]).all() and (
+        (words[:, ::2, ::2] < 0) == ours[..., 0].isnull()
+    ).all()
 
 
 def test_words_equal_the_obvious_way(backbone, no_compute, cluster, monkeypatch):
