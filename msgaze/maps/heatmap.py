@@ -7,6 +7,7 @@ from msgaze.core import blocks, graphs, schema
 from msgaze.core.parameters import Numbers
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur, Edge
+from msgaze.maps.pooling import Pooling
 from msgaze.maps.values import ABSENT
 from msgaze.maps.weights import Weights, fixation_points
 
@@ -40,7 +41,9 @@ def heatmap(
         How much each fixation counts: an array from `msgaze.weights`, or text such as "order_decay(p=25)". Any
         further dim of the weights becomes a dim of the result.
     pool
-        "observer", "task" or both: the dims to sum over.
+        What to sum over, or a list of such: "observer", "task", or "scene" where all have one size. A coordinate of
+        one of those, such as "condition" or a column of the observer table, gives a sum for each of its values,
+        along a dim of its name.
 
     Returns
     -------
@@ -86,9 +89,10 @@ def remembering(ds: xr.Dataset, *more: str) -> xr.Dataset:
 
 
 def _heatmap(ds: xr.Dataset, blur: Blur, weights: Weights, pool: pt.Pool, lazy: bool) -> xr.DataArray:
-    points = fixation_points(ds, weights)
+    points, pooling = fixation_points(ds, weights), Pooling.of(ds, pool)
+    points, ds = pooling.points(points, ds), pooling.like(ds, blur)
     schema.check_apart(points, blur.gaussian.array, "The weights")
-    inputs = {"points": pt.as_input(points, pool), "gaussian": blur.gaussian}
+    inputs = {"points": pt.as_input(points, pooling.whole), "gaussian": blur.gaussian}
     canvas = {dim: ds.sizes.get(dim, n) if lazy else n for dim, n in schema.canvas_of(ds).items()}
     maps = blocks.per_scene(_draw_maps, inputs, ds, canvas, np.float32, lazy=lazy)
     return maps.rename("heatmap").assign_attrs(schema.HEATMAP.attrs | blur.attrs | points.attrs | ABSENT)

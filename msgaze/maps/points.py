@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, get_args
 
 import numpy as np
 import xarray as xr
 
 from msgaze.core import blocks, schema
-from msgaze.core.errors import InputError, choose, some
+from msgaze.core.errors import InputError, some
 from msgaze.maps import _draw
 
-TrialDim = Literal["observer", "task"]
-Pool = TrialDim | Sequence[str] | None
+Pool = str | Sequence[str] | None
 X, Y, WEIGHT = range(3)
 
 
@@ -69,9 +67,9 @@ def _points(
 
 
 def pooled(points: xr.DataArray, pool: Pool) -> tuple[str, ...]:
-    """The dims that `pool` names and `points` has."""
+    """The dims that `pool` names and `points` has. `pooling.Pooling` checks what a user gave."""
     names = [] if pool is None else [pool] if isinstance(pool, str) else list(pool)
-    return tuple(dim for dim in names if choose("dim to pool", dim, get_args(TrialDim)) in points.dims)
+    return tuple(dim for dim in names if dim in points.dims)
 
 
 def as_input(points: xr.DataArray, pool: Pool = None, *whole: str) -> blocks.Input:

@@ -7,12 +7,14 @@ from typing import Literal, get_args
 import numpy as np
 import xarray as xr
 
-from msgaze.core import blocks
+from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, choose
+from msgaze.core.grouping import known, traits
 from msgaze.core.parameters import Numbers
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur, Edge
 from msgaze.maps.other_observers import Trial, others_maps
+from msgaze.maps.pooling import Pooling
 from msgaze.maps.weights import Weights, fixation_points
 from msgaze.metrics import preparing
 from msgaze.metrics.definitions import Convention
@@ -26,7 +28,7 @@ Design = Literal["pairs", "leave-one-out"]
 def agreement(
     ds: xr.Dataset,
     *,
-    between: pt.TrialDim = "observer",
+    between: str = "observer",
     design: Design = "pairs",
     metrics: preparing.Metrics = None,
     convention: Convention = "tuebingen",
@@ -50,7 +52,8 @@ def agreement(
     ds
         A dataset with fixations.
     between
-        "observer", within each task; or "task", each observer with themselves.
+        "observer", within each task; or "task", each observer with themselves. Or a coordinate of the observers,
+        tasks or scenes, such as "condition" or "culture": each of its values has the pooled gaze of its members.
     design
         "pairs" adds the dim `predictor`, whose map is used; the diagonal is NaN. "leave-one-out" uses the
         map of all the others.
@@ -59,7 +62,7 @@ def agreement(
     map_weights
         The weights of the predicting map, where they differ from `weights`.
     pool
-        The other dim, to pool over: ``between="task", pool="observer"`` compares the tasks' pooled maps.
+        What else to pool, as in `heatmap`: ``between="task", pool="observer"`` compares the tasks' pooled maps.
     sigma_px, sigma_deg, radius_px, edge
         The blur of both the predicting map and the ground truth, as in `heatmap`.
     uniform_share
@@ -78,36 +81,41 @@ def agreement(
     >>> mg.agreement(ds, metrics="nss").nss.dims
     ('scene', 'observer', 'task', 'predictor')
     """
-    choose("dim to compare", between, get_args(pt.TrialDim))
     pairs = choose("design", design, get_args(Design)) == "pairs"
     baseline = Resolver(ds).baseline(baseline)
     chosen = preparing.options(
         metrics, convention, baseline, uniform_share=uniform_share, emd_cell_px=emd_cell_px
     )
     points = fixation_points(ds, weights)
-    if between not in points.dims or between in pt.pooled(points, pool):
+    known("dim or coordinate to compare", between, [*schema.TRIAL[1:], *traits(ds)])
+    pooling = Pooling.of(ds, pool, *(() if between in schema.TRIAL else (between,)))
+    points, pool = pooling.points(points, ds), pooling.whole
+    if between not in points.dims or between in pool:
         raise InputError(
             f"Agreement between {between}s needs the dim `{between}`, neither selected nor pooled."
         )
     blur = Blur.of(ds, sigma_px, sigma_deg, radius_px, edge)
-    predictors = points if map_weights is None else fixation_points(ds, map_weights)
+    like, baseline = pooling.like(ds, blur), baseline if baseline is None else pooling.beside(baseline)
+    predictors = points if map_weights is None else pooling.points(fixation_points(ds, map_weights), ds)
     n = points.sizes[between]
     inputs = {
         "points": pt.as_input(points, pool),
         "predictors": pt.as_input(predictors.rename({between: "predictor"}), pool, "predictor"),
         "member": blocks.Input(xr.DataArray(np.arange(n), dims=between)),
     }
-    more = preparing.truth_inputs(ds, points, pool, blur, baseline, chosen)
+    more = preparing.truth_inputs(like, points, pool, blur, baseline, chosen, pooling.people)
     out = ({"predictor": n} if pairs else {}) | {"metric": len(chosen.metrics)}
     drawn = int(
         np.prod([size for dim, size in predictors.sizes.items() if dim not in ("scene", "fixation", "field")])
     )
     scores = blocks.per_scene(
-        partial(_agree, chosen, pairs), inputs | more, ds, out, np.float64, maps_drawn=drawn
+        partial(_agree, chosen, pairs), inputs | more, like, out, np.float64, maps_drawn=drawn
     )
     if pairs:
         scores = scores.assign_coords(predictor=points[between].values)
-    scores = preparing.with_trials(preparing.unlearnt(scores, baseline), ds, pool, between if pairs else None)
+    scores = preparing.with_trials(
+        preparing.unlearnt(scores, baseline), ds, pooling, between if pairs else None
+    )
     attrs = blur.attrs | points.attrs | {"between": between, "design": design, "uniform_share": uniform_share}
     if map_weights is not None:
         attrs["map_weight"] = predictors.attrs["weight"]

@@ -11,6 +11,7 @@ from msgaze.core.errors import InputError, choose
 from msgaze.maps import crowd
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur
+from msgaze.maps.pooling import Pooling
 from msgaze.maps.values import as_linear, is_absent, linear, may_be_absent
 from msgaze.metrics.definitions import CONVENTIONS, METRICS, MetricName, select
 from msgaze.metrics.engine import Match, Options, Truths
@@ -58,12 +59,13 @@ def truth_inputs(
     blur: Blur,
     baseline: xr.DataArray | None,
     chosen: Options,
+    people: str = "observer",
 ) -> dict[str, blocks.Input | None]:
-    """The inputs of `Truths` other than the points."""
+    """The inputs of `Truths` other than the points, which have observers or groups of them along `people`."""
     schema.check_apart(points, blur.gaussian.array, "The weights")
     if baseline is not None:
         schema.check_apart(baseline, blur.gaussian.array, "The baseline")
-    together = sorted({"observer", *pt.pooled(points, pool)})  # Negatives always come from all observers.
+    together = sorted({people, *pt.pooled(points, pool)})  # Negatives always come from all observers.
     shuffled = crowd.of_fixations(points, ds, together, count=chosen.mit) if "sauc" in chosen.metrics else {}
     return {"gaussian": blur.gaussian, "baseline": baseline_input(baseline, chosen), **shuffled}
 
@@ -120,12 +122,12 @@ def unlearnt(scores: xr.DataArray, *maps: xr.DataArray | None) -> xr.DataArray:
 
 
 def with_trials(
-    scores: xr.DataArray, ds: xr.Dataset, pool: pt.Pool, pairs_of: str | None = None
+    scores: xr.DataArray, ds: xr.Dataset, pool: pt.Pool | Pooling, pairs_of: str | None = None
 ) -> xr.DataArray:
     """The scores with the coordinate `took_place`, which tells a trial without a score from no trial."""
     if (recorded := schema.recorded(ds)) is None:
         return scores
-    flags = blocks.at_hand(recorded).any(pt.pooled(recorded, pool))
+    flags = (pool if isinstance(pool, Pooling) else Pooling.of(ds, pool)).flags(blocks.at_hand(recorded))
     if pairs_of:
         theirs = xr.Variable(["predictor" if dim == pairs_of else dim for dim in flags.dims], flags.data)
         flags = (

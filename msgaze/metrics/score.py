@@ -10,6 +10,7 @@ from msgaze.core.errors import InputError, some
 from msgaze.core.parameters import Numbers
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur, Edge
+from msgaze.maps.pooling import Pooling
 from msgaze.maps.values import ABSENT, may_be_absent
 from msgaze.maps.weights import Weights, fixation_points
 from msgaze.metrics import preparing
@@ -53,7 +54,8 @@ def score(
     weights
         How much each fixation counts, as in `heatmap`.
     pool
-        The dims whose fixations count together. None scores each observer.
+        Whose fixations count together, as in `heatmap`: dims, or coordinates of the observers and tasks. None scores
+        each observer.
     sigma_px, sigma_deg, radius_px, edge
         The ground-truth map of cc, sim, kl and emd, as in `heatmap`.
     log_density
@@ -77,6 +79,13 @@ def score(
     ('scene', 'task', 'band')
     """
     maps, baseline, log_density = preparing.resolved(maps, baseline, ds, log_density)
+    pooling = Pooling.of(ds, pool)
+    if pooling.along("scene"):
+        raise InputError(
+            "A map is scored against its own scene's gaze, so scenes cannot be pooled. The scores keep the scenes' "
+            'coordinates: use scores.groupby("name").mean(), or compare_groups.'
+        )
+    maps, baseline = pooling.beside(maps), baseline if baseline is None else pooling.beside(baseline)
     if isinstance(ds, xr.Dataset) and "fixation_x" not in ds and "heatmap" in ds:
         names = select(metrics, located=False)
         if located := [name for name in names if METRICS[name].located]:
@@ -87,7 +96,7 @@ def score(
             raise InputError(
                 "The dataset has only finished heat maps, so they cannot be weighted or blurred anew."
             )
-        truth = ds["heatmap"].sum(pt.pooled(ds["heatmap"], pool), min_count=1).assign_attrs(ABSENT)
+        truth = pooling.maps(ds["heatmap"]).assign_attrs(ABSENT)
         return compare(
             maps,
             truth,
@@ -99,12 +108,12 @@ def score(
     chosen = preparing.options(
         metrics, convention, baseline, log_density=log_density, emd_cell_px=emd_cell_px
     )
-    points = fixation_points(ds, weights)
+    points = pooling.points(fixation_points(ds, weights), ds)
     blur = Blur.of(ds, sigma_px, sigma_deg, radius_px, edge)
     for truth in (points, blur.gaussian.array):
         schema.check_apart(maps, truth, "The maps")
-    inputs = {"maps": blocks.planes(maps), "points": pt.as_input(points, pool)}
-    more = preparing.truth_inputs(ds, points, pool, blur, baseline, chosen)
+    inputs = {"maps": blocks.planes(maps), "points": pt.as_input(points, pooling.whole)}
+    more = preparing.truth_inputs(ds, points, pooling.whole, blur, baseline, chosen, pooling.people)
     scores = blocks.per_scene(
         partial(_score, chosen, may_be_absent(maps)),
         inputs | more,
@@ -113,7 +122,7 @@ def score(
         np.float64,
         maps_drawn=1,
     )
-    scores = preparing.with_trials(preparing.unlearnt(scores, maps, baseline), ds, pool)
+    scores = preparing.with_trials(preparing.unlearnt(scores, maps, baseline), ds, pooling)
     return preparing.as_dataset(scores, chosen, baseline, **blur.attrs, **points.attrs)
 
 

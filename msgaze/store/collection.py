@@ -10,7 +10,7 @@ import xarray as xr
 from msgaze.core import schema, settings
 from msgaze.core.errors import InputError, some
 from msgaze.maps.heatmap import with_heatmap
-from msgaze.store import slots
+from msgaze.store import joined_traits, slots
 from msgaze.store.reader import fingerprint_of
 
 _PADDED = schema.PADDED
@@ -21,6 +21,7 @@ def join(stores: Mapping[str, xr.Dataset]) -> xr.Dataset:
     parts = dict(stores)
     if unlabelled := [name for name, ds in parts.items() if "scene" not in ds.indexes]:
         raise InputError(f"{unlabelled[0]} has no scene labels, so it cannot be joined with other stores.")
+    parts, facts = joined_traits.taken_out(parts)
     parts = slots.aligned(parts, _fill)
     if any("heatmap" in ds for ds in parts.values()):  # Stored maps may be the user's own, so they are kept.
         parts = {name: ds if "heatmap" in ds else with_heatmap(ds) for name, ds in parts.items()}
@@ -31,9 +32,6 @@ def join(stores: Mapping[str, xr.Dataset]) -> xr.Dataset:
     for key in dict.fromkeys(key for ds in parts.values() for key in ds.variables if key != "scene"):
         having = {name: ds for name, ds in parts.items() if key in ds.variables}
         first = next(iter(having.values())).variables[key]
-        if first.dims in (("observer",), ("task",)) and key not in first.dims:
-            variables[key] = _by_label(key, stores, next(iter(having.values())).indexes[first.dims[0]])
-            continue
         if "scene" not in first.dims:
             variables[key] = _same(key, {name: ds.variables[key] for name, ds in having.items()})
             continue
@@ -42,6 +40,7 @@ def join(stores: Mapping[str, xr.Dataset]) -> xr.Dataset:
         variables[key].attrs = _merged_attrs([ds.variables[key].attrs for ds in having.values()])
     coords = {key for ds in parts.values() for key in ds.coords}
     ds = xr.Dataset(variables, {"scene": schema.labels(scenes)}, attrs).set_coords(list(coords))
+    ds = joined_traits.put_back(ds, facts)
     if (chosen := _settings(stores)) is None:
         return ds
     pinned = any(schema.STUDY_SETTINGS.name in part.coords for part in stores.values())
@@ -168,18 +167,6 @@ def _by_scene(key: Hashable, having: dict[str, xr.Dataset], scenes: pd.Index) ->
     if key == "cube" and len(lacking := scenes.difference(pd.Index([]).append(list(labels.values())))):
         raise InputError(f"No store has an image for {some(lacking)}, though others have images.")
     return _ordered([pieces[i] for i in kept], [list(labels.values())[i] for i in kept], key, scenes)
-
-
-def _by_label(key: Hashable, stores: Mapping[str, xr.Dataset], labels: pd.Index) -> xr.Variable:
-    """What is known of observers or tasks, such as their age, from whichever store has them."""
-    arrays = [ds[key] for ds in stores.values() if key in ds.variables]
-    known = pd.concat([array.to_series() for array in arrays]).groupby(level=0)
-    if len(unclear := known.nunique().loc[lambda n: n > 1]):
-        raise InputError(
-            f"The stores differ in {key} of {some(unclear.index)}, so they are not parts of one study."
-        )
-    values = known.first().reindex(labels, fill_value=_fill(key, arrays[0].dtype))
-    return xr.Variable(arrays[0].dims, values.to_numpy(), arrays[0].attrs)
 
 
 def _same_scenes(key: Hashable, scenes: pd.Index, arrays: dict[str, xr.DataArray]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msgaze.core import blocks, schema, settings
+from msgaze.core import blocks, repeats, schema, settings
 from msgaze.core.errors import InputError, StoreError, some
 from msgaze.core.names import PathLike
 from msgaze.maps.heatmap import remembering, with_heatmap
@@ -45,6 +45,7 @@ def open_dataset(
     if not paths or len(stores) < len(paths):
         raise InputError(f"Give one or more different stores, not {paths}.")
     ds = join(stores) if len(stores) > 1 else stores.popitem()[1]
+    ds = repeats.with_repeats(ds)
     ds = remembering(ds) if "heatmap" in ds else with_heatmap(ds)
     if len(paths) == 1:
         ds.encoding["source"] = os.fspath(paths[0])

@@ -9,6 +9,7 @@ import xarray as xr
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
+from msgaze.core.grouping import SLOTS
 from msgaze.core.names import natural
 
 
@@ -39,7 +40,8 @@ def aligned(parts: dict[str, xr.Dataset], fill: Callable[[Hashable, np.dtype], A
         variables = {key: _taken(ds.variables[key], old, fill(key, ds[key].dtype)) for key in keys}
         person = schema.PERSON.make(np.array([table[scene] for scene in places[name]], object))
         new = ds.drop_dims("observer").assign(variables).set_coords([key for key in keys if key in ds.coords])
-        moved[name] = new.assign_coords(observer=schema.labels(range(1, width + 1)), person=person)
+        slots = xr.Variable("observer", schema.labels(range(1, width + 1)), SLOTS)
+        moved[name] = new.assign_coords(observer=slots, person=person)
     return parts | moved
 
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from msgaze.core import schema
+from msgaze.core import repeats, schema
 from msgaze.core import settings as study
 from msgaze.core.errors import some
+from msgaze.core.grouping import Grouping, traits
 from msgaze.gaze.quality import quality
 from msgaze.maps.blur import Blur
 from msgaze.maps.weights import on_image
@@ -51,7 +53,8 @@ def describe(ds: xr.Dataset, *, gaze: bool = True) -> dict[str, str]:
         )
         lines["observers"] = f"{np.count_nonzero(names != ''):,}"
     if "task" in ds.coords:
-        lines["tasks"] = some(np.atleast_1d(ds["task"].values), 8)
+        lines["tasks"] = _tasks(ds)
+    lines |= _traits(ds)
     if "recorded" in ds:
         lines["trials"] = f"{int(ds['recorded'].sum()):,} recorded, of {ds['recorded'].size:,}"
     if "px_per_degree" in ds.coords:
@@ -71,6 +74,32 @@ def describe(ds: xr.Dataset, *, gaze: bool = True) -> dict[str, str]:
     if "heatmap" in ds:
         settings = Blur.of(ds).attrs | {"weight": study.of(ds)["weight"]} if "fixation_x" in ds else {}
         lines["heat maps"] = settings_text(settings) or "stored"
+    return lines
+
+
+def _tasks(ds: xr.Dataset) -> str:
+    if not repeats.exist(ds):
+        return some(np.atleast_1d(ds["task"].values), 8)
+    conditions = Grouping.of_conditions(ds)
+    most = max(map(len, conditions.members()))
+    return f"{some(conditions.labels, 8)}; each up to {most:,} times, as {ds.sizes['task']:,} tasks in all"
+
+
+def _traits(ds: xr.Dataset) -> dict[str, str]:
+    """A line for each coordinate of the user's: its range, or how many people or scenes have each value."""
+    lines = {}
+    for name, coord in traits(ds).items():
+        if name in schema.VARIABLES or name.startswith(schema.LEARNT) or coord.dims == ("task",):
+            continue
+        values = pd.Series(np.ravel(coord.values))
+        if coord.ndim > 1 and "person" in ds.coords:
+            values = values[~pd.Series(ds["person"].transpose(*coord.dims).values.ravel()).duplicated()]
+        counts = values[values != ""].value_counts(sort=False)
+        if coord.dtype.kind in "iuf" and len(counts) > 2:
+            text = _range(counts.index.to_numpy(), "g")
+        else:
+            text = some([f"{value} ({n:,})" for value, n in counts.items()], 6)
+        lines[f"{'observers' if 'observer' in coord.dims else 'scenes'}' {name}"] = text
     return lines
 
 

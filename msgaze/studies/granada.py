@@ -4,8 +4,9 @@ from typing import Any
 
 import xarray as xr
 
-from msgaze.core import schema
+from msgaze.core import repeats, schema
 from msgaze.core.errors import InputError
+from msgaze.core.grouping import Grouping
 from msgaze.metrics.agreement import agreement
 from msgaze.metrics.preparing import Metrics
 from msgaze.stats.summary import per_scene_means
@@ -17,6 +18,8 @@ POOLED, PER_OBSERVER = "tasks, pooled", "tasks, per observer"
 
 def agreement_conditions(ds: xr.Dataset, *, metrics: Metrics = METRICS, **options: Any) -> xr.Dataset:
     """Agreement per scene in the paper's conditions, each averaged over its pairs in both directions.
+
+    A task's repeats are taken together.
 
     Parameters
     ----------
@@ -40,15 +43,18 @@ def agreement_conditions(ds: xr.Dataset, *, metrics: Metrics = METRICS, **option
     >>> mg.agreement_conditions(ds).condition.values.tolist()
     ['free', 'categorize', 'tasks, pooled', 'tasks, per observer']
     """
-    parts = []
+    parts, repeated = [], repeats.exist(ds)
+    tasks = "condition" if repeated else "task"
+    n_tasks = len(Grouping.of_conditions(ds).labels) if repeated else ds.sizes.get("task", 1)
+    ds = ds if repeated else ds.drop_vars(repeats.NAMES, errors="ignore")
     if ds.sizes.get("observer", 1) > 1:
-        pairs = agreement(ds, metrics=metrics, **options)
-        within = pairs.map(per_scene_means)
+        pairs = agreement(ds, metrics=metrics, pool="condition" if repeated else None, **options)
+        within = repeats.as_tasks(pairs).map(per_scene_means)
         within = within if "task" in within.dims else within.expand_dims("task")
         parts.append(within.rename(task="condition"))
-    for name, pool in {POOLED: "observer", PER_OBSERVER: None}.items() if ds.sizes.get("task", 1) > 1 else ():
-        pairs = agreement(ds, between="task", pool=pool, metrics=metrics, **options)
-        means = pairs.map(per_scene_means, over=("observer", "task", "predictor"))
+    for name, pool in {POOLED: "observer", PER_OBSERVER: None}.items() if n_tasks > 1 else ():
+        pairs = agreement(ds, between=tasks, pool=pool, metrics=metrics, **options)
+        means = repeats.as_tasks(pairs).map(per_scene_means, over=("observer", "task", "predictor"))
         parts.append(means.expand_dims(condition=schema.labels([name])))
     if not parts:
         raise InputError("Agreement needs two observers or two tasks, and the dataset has one of each.")

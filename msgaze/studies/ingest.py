@@ -24,10 +24,12 @@ from msgaze.readers.parts import Parts, is_ignored
 from msgaze.readers.trackers.hints import ListsFixations, Options
 from msgaze.readers.trackers.reading import Kind, read, recordings_in
 from msgaze.readers.trackers.recording import Recording
+from msgaze.readers.traits import Traits
 from msgaze.store.location import Location, StorageOptions
 from msgaze.store.staging import refuse_existing
 from msgaze.store.write import write_dataset
 from msgaze.studies import recipe as recipes
+from msgaze.studies.annotating import annotated
 from msgaze.studies.recipe import Recipe
 
 Layout = Literal["osie", "salicon", "isun", "maps", "blurred-maps", "mit1003", "cat2000"]
@@ -42,6 +44,9 @@ def ingest(
     gaze: PathLike | None = None,
     layout: Layout | None = None,
     source: PathLike | None = None,
+    size: tuple[int, int] | None = None,
+    observer_table: PathLike | None = None,
+    scene_table: PathLike | None = None,
     px_per_degree: float | None = None,
     sigma_px: float | None = None,
     weight: str | None = None,
@@ -50,8 +55,8 @@ def ingest(
 ) -> list[str]:
     """Build a store, and return notes on what was read and left out.
 
-    Give a `recipe`; or `images` with `fixations` or `gaze`; or a `layout` with its `source`. The same call
-    continues an interrupted ingest.
+    Give a `recipe`; or `images` or their `size`, with `fixations` or `gaze`; or a `layout` with its `source`. The
+    same call continues an interrupted ingest.
 
     Parameters
     ----------
@@ -66,6 +71,10 @@ def ingest(
     layout, source
         A published collection, and the folder that it was unpacked to. With a recipe, `source` is the folder that
         the recipe's paths start from.
+    size
+        The scenes' (height, width) in pixels, for a study without images.
+    observer_table, scene_table
+        Tables with a row for each observer, or each scene. Their other columns become coordinates.
     px_per_degree
         Image pixels in a degree of visual angle.
     sigma_px, weight
@@ -93,6 +102,12 @@ def ingest(
     content |= {
         name: [{"path": given(path)}] for name, path in {"fixations": fixations, "gaze": gaze}.items() if path
     }
+    if size:
+        content["scenes"] = dict(zip(("height", "width"), size, strict=False))
+    for name, path in {"observer_table": observer_table, "scene_table": scene_table}.items():
+        if path:
+            own = content.get(name)
+            content[name] = (own if isinstance(own, dict) else {}) | {"path": given(path)}
     if gaze and not {"images", "scenes", "collection"} & set(content) and Path(gaze, "stimuli").is_dir():
         content["images"] = {"path": given(gaze) / "stimuli"}  # Where BIDS keeps them.
     content |= {} if px_per_degree is None else {"px_per_degree": px_per_degree}
@@ -115,6 +130,8 @@ def images_in(path: str) -> xr.Dataset | None:
 
 def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
     """The dataset that a recipe describes, with lazy images, and the notes for the user."""
+    sections = {"observer": recipe.observer_table, "scene": recipe.scene_table}
+    traits = [Traits.read(table.path, dim, **table.given("path")) for dim, table in sections.items() if table]
     scenes, others = None, list[str]()
     if recipe.images:
         options = CubeOptions(**recipe.images.given("path", "pattern"))
@@ -153,6 +170,8 @@ def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
         ds = exclude(ds, **rules)
     if tiles and not tiles.shown:
         ds = tile(ds, **tiles.given("shown"))
+    ds, notes = annotated(ds, traits)
+    parts.notes += notes
     if "weight" in heatmap and "fixation_x" in ds:
         fixation_points(ds, None).sum().compute()  # Weights that cannot work must not become the study's.
     return with_heatmap(settings.pinned(ds) if "recorded" in ds and settings.given(ds) else ds), parts.notes

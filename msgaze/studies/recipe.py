@@ -106,6 +106,16 @@ class Gaze(Source):
     lost: tuple[float, float] | None = None
 
 
+class TraitTable(_Section):
+    """A table with a row for each observer, or for each scene."""
+
+    path: Found
+    label: str | None = None
+    sheet: str | None = None
+    decimal: DecimalMark | None = None
+    encoding: str | None = None
+
+
 class Detection(_Section):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float]
@@ -144,6 +154,8 @@ class Recipe(_Section):
     screen: Screen | None = None
     gaze: list[Gaze] = []
     fixations: list[Source] = []
+    observer_table: TraitTable | None = None
+    scene_table: TraitTable | None = None
     detection: Detection | None = None
     exclude: Exclude = Exclude()
     heatmap: Heatmap = Heatmap()
@@ -164,10 +176,15 @@ def checked(content: dict[str, Any], root: Path, name: object) -> Recipe:
     content = content | {
         key: [content[key]] for key in ("gaze", "fixations") if isinstance(content.get(key), dict)
     }
+    content |= {
+        key: {"path": content[key]}
+        for key in ("observer_table", "scene_table")
+        if isinstance(content.get(key), str)
+    }
     faults = []
     if not {"collection", "images", "scenes"} & set(content):
         faults.append(
-            "nothing says what the scenes are: give [images] (--images), [collection] (--layout) or [scenes]"
+            "nothing says what the scenes are: give [images] (--images), [collection] (--layout) or [scenes] (--size)"
         )
     if "scenes" in content and {"collection", "images"} & set(content):
         faults.append("scenes: this section is only for a study without images")

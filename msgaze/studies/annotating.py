@@ -1,0 +1,42 @@
+"""What a study says about its observers, scenes and tasks, as coordinates."""
+
+import xarray as xr
+
+from msgaze.core import grouping, repeats, schema
+from msgaze.gaze import areas
+from msgaze.imaging import complexity
+from msgaze.metrics.definitions import METRICS
+from msgaze.readers.traits import Traits
+
+_DIMS = (
+    "area component field gaussian half_life_ms level measure metric model pair predictor query rank saccade "
+    "sigma_deg sigma_px radius_px subset tile truth weight weighting weights window"
+)
+_RESULTS = (
+    "a b amplitude_deg amplitude_px calibrated cluster difference direction direction_deg duration duration_ms effect "
+    "fixation_ms fixations high length low maps mean n p paired position precision_deg precision_px rate_hz samples "
+    "shape spread_px t valid_share off_image_share visits"
+)
+RESERVED = {
+    *schema.VARIABLES,
+    *schema.LABELLED,
+    *schema.PADDED,
+    *repeats.NAMES,
+    *METRICS,
+    *areas.MEASURES,
+    *complexity.MEASURES,
+    *_DIMS.split(),
+    *_RESULTS.split(),
+}
+"""The names of operators' dims and results, which a coordinate would clash with."""
+
+
+def annotated(ds: xr.Dataset, tables: list[Traits]) -> tuple[xr.Dataset, list[str]]:
+    """The dataset with its tasks' conditions and the tables' columns, and notes for the user."""
+    ds, notes = repeats.with_repeats(ds), []
+    if grouping.has_slots(ds):
+        ds = ds.assign_coords(observer=ds["observer"].assign_attrs(grouping.SLOTS).variable)
+    for table in tables:
+        ds, more = table.added_to(ds, RESERVED)
+        notes += more
+    return ds, notes
