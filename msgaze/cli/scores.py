@@ -12,6 +12,14 @@ from msgaze.cli import options as o
 if TYPE_CHECKING:
     import xarray as xr
 
+Pool = Annotated[
+    str | None,
+    Option(
+        metavar="A,B",
+        help="Take gaze together: over observer or task, or within each value of a coordinate such as condition.",
+    ),
+]
+
 
 def tabulate(
     store: str,
@@ -53,6 +61,7 @@ def score(
     sigma_px: o.SigmaPx = None,
     sigma_deg: o.SigmaDeg = None,
     per_observer: Annotated[bool, Option("--per-observer", help="Score each observer apart.")] = False,
+    pool: Pool = None,
     resize: o.Resize = False,
     log_density: o.LogDensity = False,
     variable: o.Variable = None,
@@ -72,7 +81,7 @@ def score(
             convention=convention,
             baseline=floor,
             weights=o.weightings(ds, weights),
-            pool=None if per_observer else "observer",
+            pool=[*([] if per_observer else ["observer"]), *(o.names(pool) or [])],
             sigma_px=o.numbers(sigma_px),
             sigma_deg=o.numbers(sigma_deg),
         )
@@ -83,9 +92,11 @@ def score(
 def agreement(
     store: o.Store,
     scenes: o.Scenes = None,
-    between: Annotated[o.Choice, Option(help="observer or task.")] = "observer",
+    between: Annotated[
+        o.Choice, Option(help="observer, task, or a coordinate such as condition.")
+    ] = "observer",
     design: Annotated[o.Choice, Option(help="pairs or leave-one-out.")] = "pairs",
-    pool: Annotated[o.Choice | None, Option(help="Pool over the other dim first: observer or task.")] = None,
+    pool: Pool = None,
     metrics: o.Metrics = None,
     out: o.Out = None,
     convention: o.Convention = "tuebingen",
@@ -100,14 +111,14 @@ def agreement(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Score observers, or tasks, against each other."""
+    """Score observers, tasks or groups against each other."""
 
     def results(ds: "xr.Dataset") -> "xr.Dataset":
         return mg.agreement(
             ds,
             between=between,
             design=design,
-            pool=pool,
+            pool=o.names(pool),
             metrics=o.names(metrics),
             convention=convention,
             baseline=o.resolver(ds, resize, variable, log_density).baseline(baseline),

@@ -2,13 +2,19 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import msgaze as mg
 from msgaze.cli import options as o
+from msgaze.cli.scores import Pool
 from msgaze.core.errors import InputError, choose
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_OF_GAZE = ("fixations", "bids")
 
 
 def ingest(
@@ -27,6 +33,16 @@ def ingest(
     ] = None,
     source: Annotated[
         Path | None, Option(metavar="DIR", help="The collection's folder, or where a recipe's paths start.")
+    ] = None,
+    size: Annotated[
+        str | None, Option(metavar="HxW", help="The scenes' height and width, for a study without images.")
+    ] = None,
+    observer_table: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A row for each observer, with columns such as group or age."),
+    ] = None,
+    scene_table: Annotated[
+        Path | None, Option(metavar="FILE", help="A row for each scene, with columns such as category.")
     ] = None,
     px_per_degree: Annotated[float | None, Option(help="Image pixels per degree of visual angle.")] = None,
     sigma_px: Annotated[float | None, Option(min=0, help="The study's heat-map sigma.")] = None,
@@ -48,6 +64,9 @@ def ingest(
             fixations=fixations,
             layout=layout,
             source=source,
+            size=o.size(size) if size else None,
+            observer_table=observer_table,
+            scene_table=scene_table,
             sigma_px=sigma_px,
             weight=weights,
             overwrite=overwrite,
@@ -95,15 +114,22 @@ def export(
     store: Annotated[
         str, Argument(metavar="STORE", help="A study, or the maps that `msgaze predict` wrote.")
     ],
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the maps.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the files.")],
     scenes: o.Scenes = None,
     model: Annotated[
         str | None, Option(help=f"Write this model's maps, not heat maps. It is {o.MODELS}")
     ] = None,
-    format: Annotated[o.Choice, Option(help="png8, png16 or npy.")] = "png8",
+    format: Annotated[
+        o.Choice,
+        Option(help="For maps png8, png16, npy or overlay; for the gaze, fixations or bids."),
+    ] = "png8",
     per_observer: Annotated[
         bool, Option("--per-observer", help="A folder of maps for each observer.")
     ] = False,
+    per_repeat: Annotated[
+        bool, Option("--per-repeat", help="Keep a condition's repeated trials apart.")
+    ] = False,
+    pool: Pool = None,
     size: Annotated[
         str | None, Option(metavar="HxW", help="Scale every map to this size, as a network's target.")
     ] = None,
@@ -120,34 +146,66 @@ def export(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Write heat maps, or predicted maps, under their scenes' names."""
+    """Write heat maps, predicted maps, overlays, a table of fixations, or BIDS."""
     from msgaze.cli import running
+    from msgaze.maps.conditions import heat_maps
     from msgaze.maps.values import as_linear
+    from msgaze.writers.maps import MAP_FORMATS
 
-    ds = o.study(store, scenes)
+    ds, pooled = o.study(store, scenes), o.names(pool) or []
+    shaping = per_observer or per_repeat or pool or weights or sigma_px or sigma_deg
+    if choose("format", format, [*MAP_FORMATS, "overlay", *_OF_GAZE]) in _OF_GAZE:
+        if shaping or model or variable or size or normalize:
+            raise InputError(
+                f"--format {format} writes the gaze as it is. Leave out the options that shape maps."
+            )
+        with running.computing(workers, scheduler):
+            print(_export_gaze(ds, folder, format))
+        return
+    if format == "overlay" and size:
+        raise InputError("An overlay has the size of its image. Leave --size out.")
     if model is None and variable is None and ("heatmap" in ds or "maps" not in ds):
-        maps = mg.heatmap(
+        maps = heat_maps(
             ds,
+            pooled if per_observer else ["observer", *pooled],
+            together=not per_repeat,
             sigma_px=o.numbers(sigma_px),
             sigma_deg=o.numbers(sigma_deg),
             weights=o.weightings(ds, weights),
-            pool=None if per_observer else "observer",
         )
-    elif per_observer or weights or sigma_px or sigma_deg:
+    elif shaping:
         raise InputError(
-            "--per-observer, --weights and the sigmas shape heat maps. Leave them out for a model's maps."
+            "--per-observer, --per-repeat, --pool, --weights and the sigmas shape heat maps. Leave them out for a "
+            "model's maps."
         )
     else:
         source = model or ds[choose("variable", variable or "maps", list(ds))]
         maps = o.resolver(ds, resize, variable, log_density, device=device).predicted(source)
-        maps = as_linear(maps, None) if normalize else maps
+        maps = as_linear(maps, None) if normalize or format == "overlay" else maps
     maps = mg.resize(maps, o.size(size)) if size else maps
     maps = mg.normalize(maps, normalize) if normalize else maps
     with running.computing(workers, scheduler):
-        n = mg.export_maps(maps, folder, format=format)
+        if format == "overlay":
+            from msgaze.plots.overlay_files import export_overlays
+
+            n = export_overlays(maps, ds, folder)
+        else:
+            n = mg.export_maps(maps, folder, format=format)
     print(f"Wrote {n:,} maps to {folder}")
-    if (absent := ds.sizes.get("scene", 1) - n) > 0:
+    if (absent := maps.sizes.get("scene", 1) - n) > 0:
         print(f"{absent:,} scenes have no map, and so no file.")
+
+
+def _export_gaze(ds: "xr.Dataset", folder: Path, format: str) -> str:
+    made_up = "simulated " if ds.attrs.get("simulated") else ""
+    if format == "bids":
+        from msgaze.writers.bids import export_bids
+
+        export_bids(ds, folder)
+        return f"Wrote the {made_up}study as BIDS to {folder}"
+    from msgaze.writers.fixation_table import FILE, export_fixations
+
+    return f"Wrote {export_fixations(ds, folder):,} {made_up}fixations to {folder / FILE}"
 
 
 def demo(

@@ -19,6 +19,7 @@ from msgaze.stats.summary import summarize
 from msgaze.writers.tables import as_text, to_table
 
 _WIDTH_IN = 10
+_ROWS_IN_VIEW = 24  # A longer table scrolls.
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -48,12 +49,13 @@ class Section:
         columns: int = 1,
         rows: int = 1,
         photo: bool = False,
+        tallest: float = 14,
         **options: Any,
     ) -> Iterator[list[Any]]:
         """Axes to draw into. `height` is in inches, of a figure that is ten wide."""
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = Figure((_WIDTH_IN, min(max(height, 1.2), 14)), layout="constrained")
+            figure = Figure((_WIDTH_IN, min(max(height, 1.2), tallest)), layout="constrained")
             yield list(figure.subplots(rows, columns, squeeze=False, subplot_kw=options).flat)
             file = io.BytesIO()
             how: dict[str, Any] = (
@@ -84,6 +86,7 @@ class Section:
                 "caption": caption,
                 "head": [heading(name) for name in shown],
                 "rows": rows,
+                "long": len(rows) > _ROWS_IN_VIEW,
                 "files": files,
             }
         )

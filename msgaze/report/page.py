@@ -1,19 +1,20 @@
 """The report: every analysis that a store supports, as one self-contained HTML file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import jinja2
+import numpy as np
 import xarray as xr
 
-from msgaze.core import schema
+from msgaze.core import grouping, schema
 from msgaze.core.errors import InputError, StoreError, choose
 from msgaze.core.names import PathLike
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.metrics.definitions import CONVENTIONS, Convention
 from msgaze.models.resolve import Resolver, Sources
-from msgaze.report import models_section, sections, time_section
+from msgaze.report import groups_section, models_section, sections, time_section
 from msgaze.report.analyses import Analyses
 from msgaze.report.content import Section, Unsupported
 from msgaze.report.privacy import numbered
@@ -25,6 +26,7 @@ SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
     "Quality": sections.quality,
     "Overlays": sections.overlays,
     "Agreement": sections.agreement,
+    "Groups": groups_section.groups,
     "Complexity": sections.complexity,
     "Bands": sections.bands,
     "Band combination": sections.band_combination,
@@ -32,6 +34,7 @@ SECTIONS: dict[str, Callable[[Section, Analyses], None]] = {
     "Time": time_section.time,
     "Settings": sections.settings,
 }
+_OF_BANDS = ("Bands", "Band combination")
 
 
 def write_report(
@@ -41,12 +44,14 @@ def write_report(
     maps: Sources | None = None,
     title: str | None = None,
     convention: Convention = "tuebingen",
+    by: str | Sequence[str] = (),
     observer_names: bool = False,
     overwrite: bool = False,
 ) -> None:
     """Write the analyses of Martínez-Domingo et al. (2021) and Coll Pol (2018) as one HTML page.
 
-    Heat maps and weights follow the dataset's settings. A section that the dataset cannot support says why.
+    Heat maps and weights follow the dataset's settings, and a condition's repeats count together. A section that the
+    dataset cannot support says why.
 
     Parameters
     ----------
@@ -60,6 +65,8 @@ def write_report(
         The page's title; by default the study's.
     convention
         As in `score`.
+    by
+        Coordinates of the observers or scenes to compare groups by. Only the groups' results are shown.
     observer_names
         Show the observers' labels and coordinates. Reports get shared, so by default observers are numbered.
     overwrite
@@ -72,16 +79,24 @@ def write_report(
     own = {
         name: model.maps(ds) for name, model in Resolver(ds).models({} if maps is None else maps)[0].items()
     }
+    about = grouping.traits(ds)
+    names = [
+        grouping.known("coordinate to compare by", name, ["task", *about])
+        for name in np.atleast_1d(by).tolist()
+    ]
+    chosen = {name: about[name] for name in names if name != "task" and about[name].dims != ("task",)}
     if not observer_names:
         ds, own = numbered(ds, own)
     choose("convention", convention, CONVENTIONS)
-    study = Analyses(with_heatmap(ds), own, convention)
+    study = Analyses(
+        with_heatmap(ds), own, convention, chosen, withheld=bool(about.keys() - grouping.traits(ds).keys())
+    )
     if "heatmap" in study.ds and (extra := set(study.ds["heatmap"].dims) - set(schema.HEATMAP.dims)):
         raise InputError(
             f"The report takes one weighting and one sigma, but there are several of {extra.pop()}."
         )
     with staged(path, overwrite, guard=partial(_check_is_report, path)) as file:
-        filled = [Section(name) for name in SECTIONS]
+        filled = [Section(name) for name in SECTIONS if not (name in _OF_BANDS and study.photographs)]
         for section in filled:
             try:
                 SECTIONS[section.title](section, study)

@@ -1,22 +1,28 @@
 """The report's sections, in order. Each fills a `Section` from the analyses, or says why it cannot."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
 from msgaze.gaze.quality import quality as measure_quality
+from msgaze.maps.conditions import heat_maps
 from msgaze.maps.heatmap import heatmap
 from msgaze.models.predict import predict
 from msgaze.plots import charts, pictures, style
-from msgaze.report.analyses import MOST_BANDS, Analyses
+from msgaze.report.analyses import MOST_BANDS, MOST_SCENES, MOST_TASKS, Analyses
 from msgaze.report.content import Section, Unsupported, grid, heading, number, p_value
 from msgaze.stats import inference
 from msgaze.studies import combination
 from msgaze.studies.describe import describe, settings_text
+
+_MOST_PANELS = 20
 
 
 def aspect(ds: xr.Dataset | xr.DataArray) -> float:
@@ -62,32 +68,60 @@ def quality(section: Section, study: Analyses) -> None:
     section.table(caption, text.reset_index(), quality=medians.reset_index(), quality_per_trial=trials)
 
 
-def overlays(section: Section, study: Analyses) -> None:
-    study.need("heatmap")
-    ds = study.examples.isel(task=slice(3))
-    located, n, tasks = "fixation_x" in ds, ds.sizes["scene"], ds.sizes["task"]
-    ds = (ds.drop_vars("heatmap") if located else ds).compute()
-    pooled = heatmap(ds, pool="observer") if located else ds["heatmap"].sum("observer", min_count=1)
-    rows = tasks + located
-    caption = "Heat maps of all observers together" + (
-        ", and below them one observer's scanpath." if located else "."
-    )
-    with section.figure(caption, rows * (2.4 * aspect(ds) + 0.3), 4, rows, photo=True) as axes:
+def _gallery(section: Section, caption: str, ds: xr.Dataset, panels: dict[str, Callable[..., Axes]]) -> None:
+    """Each of `panels` draws into `ax`, under its title."""
+    columns = 4 if len(panels) <= MOST_SCENES else 5
+    rows = -(-len(panels) // columns)
+    height = rows * (9.6 / columns * min(aspect(ds), 1.5) + 0.3)
+    with section.figure(caption, height, columns, rows, photo=True) as axes:
         for ax in axes:
             ax.set_axis_off()
-        for i in range(n):
-            scene = ds.isel(scene=i)
-            name = style.text(scene["scene"].item())
-            for j, task in enumerate(ds["task"].values):
-                pictures.overlay(scene, pooled.isel(scene=i, task=j), ax=axes[4 * j + i]).set_title(
-                    f"{name}, {style.text(task)}"
-                )
-            if located:
-                trial = scene.isel(scene["fixation_x"].count("fixation").argmax(["observer", "task"]))
-                who = trial["person" if "person" in trial.coords else "observer"].item()
-                pictures.scanpath(trial, ax=axes[4 * tasks + i]).set_title(
-                    f"observer {style.text(who)}, {style.text(trial['task'].item())}"
-                )
+        for ax, (title, draw) in zip(axes, panels.items(), strict=False):
+            draw(ax=ax).set_title(style.text(title if len(title) < 32 else f"{title[:14]}…{title[-16:]}"))
+
+
+def _trials(ds: xr.Dataset) -> dict[str, Callable[..., Axes]]:
+    """Four scanpaths, of as many different scenes and observers as there are: each scene's longest."""
+    counts, panels = ds["fixation_x"].count("fixation").transpose(*schema.TRIAL).values, {}
+    for i in np.linspace(0, ds.sizes["scene"] - 1, 4).astype(int):
+        if counts[i].any():
+            observer, task = np.unravel_index(counts[i].argmax(), counts[i].shape)
+            trial, counts[i, observer] = ds.isel(scene=i, observer=observer, task=task), 0
+            counts[:, observer] = np.minimum(counts[:, observer], 1)
+            who = trial["person" if "person" in trial.coords else "observer"].item()
+            panels[f"{trial['scene'].item()}, observer {who}"] = partial(pictures.scanpath, trial)
+    return panels
+
+
+def overlays(section: Section, study: Analyses) -> None:
+    study.need("heatmap")
+    located = "fixation_x" in study.ds
+    ds = study.examples.drop_dims("sample", errors="ignore")
+    ds = ds.drop_vars("heatmap") if located else ds
+    ds = ds.assign(ds.drop_dims(schema.PLANE, errors="ignore").compute())
+    scenes = {str(name): ds.sel(scene=name) for name in ds["scene"].values}
+    panels: dict[str, Callable[..., Axes]] = {
+        name: partial(pictures.overlay, scene, heat_maps(scene, ["observer", "task"]))
+        for name, scene in scenes.items()
+    }
+    caption = "All gaze on each scene. Gaze that sits beside the objects means a wrong screen or placement."
+    _gallery(section, caption, ds, panels)
+    if len(study.tasks) > 1:
+        name, scene = next(iter(scenes.items()))
+        maps = heat_maps(scene, ["observer"]).isel(task=slice(_MOST_PANELS)).compute()
+        maps = maps / maps.sum(schema.PLANE).where(lambda total: total > 0)
+        scene, top = (
+            scene.drop_vars("heatmap", errors="ignore").compute(),
+            float(maps.fillna(0).max()) or None,
+        )
+        panels = {
+            str(heat["task"].item()): partial(pictures.overlay, scene, heat, limit=top)
+            for heat in maps.transpose("task", ...)
+        }
+        which = "each task" if len(panels) == len(study.tasks) else f"the first {len(panels)} tasks"
+        _gallery(section, f"The share of the gaze on {name} under {which}, on one scale.", scene, panels)
+    if located and (panels := _trials(ds)):
+        _gallery(section, "Single trials, with their fixations in order.", ds, panels)
     if located:
         first = ds.isel(scene=0)
         filtered, raw = (heatmap(first, sigma_px=sigma, pool=("observer", "task")) for sigma in (None, 0))
@@ -105,13 +139,15 @@ def agreement(section: Section, study: Analyses) -> None:
         "own name stands for all pairs of observers within it."
         + (
             " Between tasks, the pooled maps are compared, and each observer with themselves."
-            if study.ds.sizes["task"] > 1
+            if len(study.tasks) > 1
             else ""
         )
     )
-    with section.figure("Means with 95% intervals, over the scenes in grey.", 2.9, len(scores)) as axes:
+    stacked = len(study.tasks) >= MOST_TASKS  # Many labels need the page's whole width.
+    shape = (1.3 * len(scores) + 1, 1, len(scores)) if stacked else (2.9, len(scores), 1)
+    with section.figure("Means with 95% intervals, over the scenes in grey.", *shape) as axes:
         for ax, values in zip(axes, scores.values(), strict=True):
-            charts.conditions(values, ax=ax)
+            charts.conditions(values, ax=ax).tick_params(labelbottom=not stacked or ax is axes[-1])
     section.means("Mean agreement.", "agreement", scores)
 
 

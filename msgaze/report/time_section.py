@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from msgaze.maps import weights
 from msgaze.maps.heatmap import heatmap
 from msgaze.plots import pictures, style, times
-from msgaze.report.analyses import Analyses
+from msgaze.report.analyses import MOST_TASKS, Analyses
 from msgaze.report.content import Section, interval, number
 from msgaze.report.sections import aspect
 from msgaze.stats.summary import summarize
@@ -16,8 +17,14 @@ from msgaze.writers.tables import to_table
 _P = [0, 10, 25, 40, 100]
 
 
+def _as_one_task(curve: xr.DataArray) -> xr.DataArray:
+    """All trials in one curve, for tasks that are too many to tell apart by colour."""
+    trials = curve.drop_vars([name for name, c in curve.coords.items() if {"observer", "task"} & set(c.dims)])
+    return xr.concat(list(trials.transpose("task", ...)), "observer").expand_dims(task=["all tasks"])
+
+
 def time(section: Section, study: Analyses) -> None:
-    curves, ds = study.curves, study.ds
+    curves, ds, few = study.curves, study.ds, len(study.tasks) <= MOST_TASKS
     section.say(
         "How well the other observers predict a fixation, by when it was made."
         " The line is a decay, fitted from the peak on."
@@ -26,7 +33,7 @@ def time(section: Section, study: Analyses) -> None:
         "The consistency curve: means over trials, with 95% intervals.", 2.9, len(curves)
     ) as axes:
         for ax, curve in zip(axes, curves.values(), strict=True):
-            times.consistency_curve(curve["nss"], ax=ax)
+            times.consistency_curve(curve["nss"] if few else _as_one_task(curve["nss"]), ax=ax)
     fits, rows = {by: temporal.fit_decay(curve).drop_dims("window") for by, curve in curves.items()}, []
     for fit in fits.values():
         name = "p" if "p" in fit else "half_life_ms"

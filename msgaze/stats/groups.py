@@ -103,16 +103,11 @@ def compare_groups(
         choose("dim to take together", dim, sorted(dims))
         for dim in ([over] if isinstance(over, str) else over)
     ]
-    if by == repeats.REPEAT.name and "task" in data.dims and "task" not in over:
-        options: dict[str, Any] = {
-            "mask": mask,
-            "permutations": permutations,
-            "confidence": confidence,
-            "seed": seed,
-        }
-        return _by_repeat(data, groups=groups, over=over, **options)
     factor = Factor.of(data, by, groups)
     of_maps = is_study(data) or set(schema.PLANE) <= set(data.dims)
+    if of_maps and by == repeats.REPEAT.name and "task" not in over:
+        options = {"mask": mask, "permutations": permutations, "confidence": confidence, "seed": seed}
+        return _by_repeat(data, groups=groups, over=over, **options)
     n = permutations or (_FOR_MAPS if of_maps else _FOR_MEASURES)
     settings = Settings(factor.slope, n, confidence, seed, mask)
     if of_maps:
@@ -125,6 +120,19 @@ def compare_groups(
     kept = {k: v for k, v in source.attrs.items() if k not in ("long_name", "units", "absent")}
     result = result.assign_attrs(kept | schema.marks(data) | told)
     return result.squeeze(PAIR) if result.sizes[PAIR] == 1 else result
+
+
+def per_person(data: Labelled, by: str, groups: Sequence[str] | None, over: Sequence[str]) -> xr.Dataset:
+    """The values that `compare_groups` tests, with `by` as a coordinate of the people or as a dim."""
+    factor = Factor.of(data, by, groups)
+    values, _ = people.measures(_as_array(data), factor, over)
+    own = factor.grouping
+    if factor.of_people:
+        labels = np.append(own.labels.astype(object), "")[people.codes_of_each(data, own).values]
+        values = values.squeeze(LEVEL).assign_coords({by: ("observer", labels)})
+    else:
+        values = values.rename({LEVEL: own.name}).assign_coords({own.name: own.labels})
+    return values.transpose("observer", ...).to_dataset("metric")
 
 
 def is_study(data: Labelled) -> bool:
@@ -143,11 +151,8 @@ def _by_repeat(data: Labelled, over: list[str], **options: Any) -> xr.Dataset:
         for label, places in zip(conditions.labels, conditions.members(), strict=True)
         if len(places) > 1
     }
-    if not each:
-        raise InputError("No task was repeated, so there are no repeats to compare.")
     tasks = xr.Variable("task", schema.labels(list(each)))
-    result = xr.concat(list(each.values()), tasks, data_vars="all", coords="minimal", compat="override")
-    return result.assign(p_holm=_holm(result["p"])) if "p_holm" in result else result
+    return xr.concat(list(each.values()), tasks, data_vars="all", coords="minimal", compat="override")
 
 
 def _as_array(data: Labelled) -> xr.DataArray:

@@ -33,7 +33,8 @@ class Factor:
             else by
         )
         grouping = Grouping.of(by, coordinate(data, by))
-        labels = grouping.labels
+        if len(labels := grouping.labels) < 2:
+            raise InputError(f"`{by}` is {labels[0]} throughout, so there is nothing to compare it with.")
         if groups is None and labels.dtype.kind in "iuf" and (len(labels) > 2 or by == repeats.REPEAT.name):
             coords = {PAIR: schema.labels([f"per unit of {by}"])}
             return cls(grouping, xr.DataArray([labels.astype(float)], coords, (PAIR, LEVEL)), True)
@@ -124,30 +125,24 @@ def measures(values: xr.DataArray, factor: Factor, over: Sequence[str]) -> tuple
     own, dim = factor.grouping, factor.grouping.dim
     for inner in (d for d in values.dims if d in (*WITHIN_TRIAL, *over) and d not in (*schema.TRIAL, dim)):
         values = _means(values, Grouping.of_all(LEVEL, values, str(inner))).isel({LEVEL: 0}, drop=True)
-    if tasks := by_task(values, factor, over):
+    if own.name == repeats.REPEAT.name and "task" not in over:  # Each condition has repeats of its own.
+        values = as_tasks(_means_by_both(values, Grouping.of_conditions(values), factor.levels), over)
+    elif tasks := by_task(values, factor, over):
         if "task" in over and repeats.exist(values):
             values = repeats.as_tasks(_means(values, Grouping.of_conditions(values)))
             tasks = Grouping.of_all(tasks.name, values, "task")
         values = as_tasks(_means(values, tasks), over)
-    if dim not in ("scene", "observer"):
+    if dim in values.dims and dim not in ("scene", "observer") and LEVEL not in values.dims:
         values = _means(values, factor.levels).drop_vars(LEVEL)
     people = _people(values)
-    codes = people.codes.set_dims({d: values.sizes[d] for d in ("scene", "observer") if d in values.dims})
-    if dim == "scene":
-        n = len(own.labels)
-        cells = (codes * n + own.codes).where((codes >= 0) & (own.codes >= 0), -1)
-        flat = _means(values, Grouping("cell", np.arange(len(people.labels) * n), cells))
-        data = flat.values.reshape(*flat.shape[:-1], -1, n)
-        values = xr.DataArray(data, flat.isel(cell=0, drop=True).coords, (*flat.dims[:-1], "observer", LEVEL))
-    else:
-        values = _means(values, replace(people, codes=codes))
-    values = values.assign_coords(observer=people.labels)
-    if not factor.of_people:
-        return values, factor.values
-    return values.expand_dims(LEVEL), factor.table(_of_each_person(own, people))
+    x = factor.table(codes_of_each(values, own)) if factor.of_people else factor.values
+    dims = {d: values.sizes[d] for d in ("scene", "observer") if d in values.dims}
+    people = replace(people, codes=people.codes.set_dims(dims))
+    values = _means_by_both(values, people, factor.levels) if dim == "scene" else _means(values, people)
+    return values.expand_dims(LEVEL) if factor.of_people else values, x
 
 
-def _people(values: xr.DataArray) -> Grouping:
+def _people(values: Labelled) -> Grouping:
     if schema.PERSON.name in values.coords:
         return Grouping.of("observer", values[schema.PERSON.name].variable)
     return Grouping(
@@ -155,7 +150,9 @@ def _people(values: xr.DataArray) -> Grouping:
     )
 
 
-def _of_each_person(trait: Grouping, people: Grouping) -> xr.Variable:
+def codes_of_each(data: Labelled, trait: Grouping) -> xr.Variable:
+    """Each person's code in a grouping of the observers."""
+    people = _people(data)
     who, codes = (
         a.values.ravel() for a in xr.broadcast(xr.DataArray(people.codes), xr.DataArray(trait.codes))
     )
@@ -184,6 +181,18 @@ def _means(values: xr.DataArray, grouping: Grouping) -> xr.DataArray:
         means.reshape(*ordered.shape[: -len(dims)], n),
         kept | {grouping.name: grouping.labels},
         (*ordered.dims[: -len(dims)], grouping.name),
+    )
+
+
+def _means_by_both(values: xr.DataArray, first: Grouping, second: Grouping) -> xr.DataArray:
+    """As `_means`, with a dim for each grouping. Only the first gets its labels."""
+    n = len(second.labels)
+    codes = (first.codes * n + second.codes).where((first.codes >= 0) & (second.codes >= 0), -1)
+    flat = _means(values, Grouping("cell", np.arange(len(first.labels) * n), codes))
+    return xr.DataArray(
+        flat.values.reshape(*flat.shape[:-1], -1, n),
+        {**flat.isel(cell=0, drop=True).coords, first.name: first.labels},
+        (*flat.dims[:-1], first.name, second.name),
     )
 
 

@@ -13,9 +13,10 @@ _DIMS = (
     "sigma_deg sigma_px radius_px subset tile truth weight weighting weights window"
 )
 _RESULTS = (
-    "a b amplitude_deg amplitude_px calibrated cluster difference direction direction_deg duration duration_ms effect "
-    "fixation_ms fixations high length low maps mean n p paired position precision_deg precision_px rate_hz samples "
-    "shape spread_px t valid_share off_image_share visits"
+    "a amplitude_deg amplitude_px b calibrated cluster difference direction direction_deg duration "
+    "duration_ms effect fixation_ms fixations high index length low maps mean mean_a mean_b n n_a n_b "
+    "off_image_share on_image onset_ms p paired position precision_deg precision_px rate_hz samples shape "
+    "spread_px t valid_share visits "
 )
 RESERVED = {
     *schema.VARIABLES,
