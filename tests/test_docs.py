@@ -47,6 +47,11 @@ def files(tmp_path_factory):
         Image.fromarray(pixels).save(root / f"images/{image.scene.item()}.jpg")
     rows = ds[["fixation_x", "fixation_y"]].reset_coords(drop=True).to_dataframe().dropna()
     rows.to_csv(root / "fixations.csv")
+    face = rows.loc["sim0001"].xs("free", level="task").reset_index().assign(scene="face")
+    face.to_csv(root / "face-fixations.csv", index=False)
+    (root / "observers.csv").write_text(
+        "observer,culture,age\n01,east,23\n02,east,31\n03,west,27\n04,west,40\n"
+    )
     (root / "queries.csv").write_text("query,scene,role\nq,sim0001,query\nq,sim0002,relevant\n")
 
     shutil.copytree(root / "images", root / "site/stimuli")  # The site is laid out as OSIE's is.

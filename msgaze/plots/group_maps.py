@@ -55,6 +55,10 @@ def difference(scene: xr.Dataset, test: xr.Dataset, *, alpha: float = ALPHA, ax:
         last = i == len(titles)
         heat = heat.rename("times an even spread")
         pictures.overlay(scene, heat, limit=reach if last else top, colorbar=i >= len(titles) - 1, ax=panel)
+        for (
+            bar
+        ) in panel.child_axes:  # Weak colours are translucent, so they need the grey of the map behind them.
+            bar.set_facecolor("0.5" if "cube" in scene else "0.35")
         panel.set_title(style.text(titles.get(name, test["pair"].item())), fontsize=10)
     _outline(panel, style.pixels(test["p"]), style.pixels(test["cluster"]), alpha)
     return ax
@@ -73,6 +77,6 @@ def _outline(ax: Axes, p: np.ndarray, cluster: np.ndarray, alpha: float) -> None
         x, y = (np.arange(n) - 0.5 for n in inside.shape[::-1])
         lines = ax.contour(x, y, inside, [0.5], colors="black", linewidths=1)
         lines.set_path_effects([patheffects.withStroke(linewidth=2.4, foreground="white")])
-    told = f"{found} outlined" if found else "none"
-    told = f"clusters with p ≤ {alpha:g}: {told}" + (f"; least p = {least:.3g}" if cluster.any() else "")
+    told = f"{found or 'no'} cluster{'s' * (found != 1)} with p ≤ {alpha:g}"
+    told += f"; least p = {least:.2g}" if cluster.any() else ""
     ax.set_xlabel("too few people to test" if np.isnan(least) else told, fontsize=9)

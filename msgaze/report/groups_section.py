@@ -91,7 +91,7 @@ def _maps(section: Section, scene: xr.Dataset, by: str) -> None:
     which = f"the first {first['n'].size} of {result['n'].size} tests" * (first["n"].size < result["n"].size)
     caption = (
         f"Where gaze on {one['scene'].item()} differs by {some(filter(None, [by, which]))}. p is corrected for the "
-        "pixels of a map, and not for the number of maps. `msgaze groups` draws every scene."
+        "pixels of a map, and not for the number of maps. The command msgaze groups draws every scene."
     )
     height = len(tests) * (group_maps.size_in(min(aspect(one), 1.2))[1] - 0.4)
     with section.figure(caption, height, 1, len(tests), photo=True, tallest=24) as axes:

@@ -81,13 +81,14 @@ def _gallery(section: Section, caption: str, ds: xr.Dataset, panels: dict[str, C
 
 
 def _trials(ds: xr.Dataset) -> dict[str, Callable[..., Axes]]:
-    """Four scanpaths, of as many different scenes and observers as there are: each scene's longest."""
+    """Four scanpaths of a usual length, of as many different scenes and observers as there are."""
     counts, panels = ds["fixation_x"].count("fixation").transpose(*schema.TRIAL).values, {}
+    odd = np.where(counts > 0, np.abs(counts - np.median(counts[counts > 0] if counts.any() else 0)), np.inf)
     for i in np.linspace(0, ds.sizes["scene"] - 1, 4).astype(int):
         if counts[i].any():
-            observer, task = np.unravel_index(counts[i].argmax(), counts[i].shape)
-            trial, counts[i, observer] = ds.isel(scene=i, observer=observer, task=task), 0
-            counts[:, observer] = np.minimum(counts[:, observer], 1)
+            observer, task = np.unravel_index(odd[i].argmin(), odd[i].shape)
+            trial = ds.isel(scene=i, observer=observer, task=task)
+            odd[:, observer] += counts.max()
             who = trial["person" if "person" in trial.coords else "observer"].item()
             panels[f"{trial['scene'].item()}, observer {who}"] = partial(pictures.scanpath, trial)
     return panels

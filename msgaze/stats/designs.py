@@ -9,6 +9,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -109,42 +110,42 @@ class Design:
         """Blocks of contrasts (relabelling, person), the true one first. Where there are few, all; else a sample."""
         true, rows = self.contrast(), max(1, min(_BLOCK // self.n, 1024))
         if (every := self._all(true, permutations + 1)) is not None:
-            while block := list(itertools.islice(every, rows)):
-                yield np.array(block)
+            yield from (every[start : start + rows] for start in range(0, len(every), rows))
             return
         rng = np.random.default_rng(seed)
         for start in range(0, permutations + 1, rows):
-            block_ = np.tile(true, (min(rows, permutations + 1 - start), 1))
-            drawn = block_[start == 0 :]
+            block = np.tile(true, (min(rows, permutations + 1 - start), 1))
+            drawn = block if start else block[1:]
             if self.paired:
                 drawn *= 2 * rng.integers(0, 2, drawn.shape) - 1
             else:
                 rng.permuted(drawn, axis=1, out=drawn)
-            yield block_
+            yield block
 
-    def _all(self, true: np.ndarray, most: int) -> Iterator[np.ndarray] | None:
+    def _all(self, true: np.ndarray, most: int) -> np.ndarray | None:
         if self.paired:
-            return (true * s for s in itertools.product((1, -1), repeat=self.n)) if most >> self.n else None
-        values, counts = np.unique(true, return_counts=True)
+            if 2**self.n > most:
+                return None
+            return true * (1 - 2 * (np.arange(2**self.n)[:, None] >> np.arange(self.n) & 1))
+        values, ranks, counts = np.unique(true, return_inverse=True, return_counts=True)
         if special.gammaln(self.n + 1) - special.gammaln(counts + 1).sum() > math.log(most) + 1e-9:
             return None
-        others = (row for row in _arrangements(values, counts) if not np.array_equal(row, true))
-        return itertools.chain([true], others)
+        places = np.argsort(np.argsort(ranks, kind="stable"))  # They turn the sorted order into the true one.
+        return values[_arrangements(tuple(counts.tolist()))[:, places]]
 
 
-def _arrangements(values: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
-    """Every distinct order of these values, each as often as its count."""
-    if len(values) == 1:
-        yield np.full(counts[0], values[0])
-        return
-    rests = list(_arrangements(values[1:], counts[1:]))
-    for places in itertools.combinations(range(counts.sum()), counts[0]):
-        free = np.ones(counts.sum(), bool)
-        free[list(places)] = False
-        for rest in rests:
-            row = np.full(counts.sum(), values[0])
-            row[free] = rest
-            yield row
+@lru_cache(maxsize=16)
+def _arrangements(counts: tuple[int, ...]) -> np.ndarray:
+    """Every distinct order of 0, 1, ..., each as often as its count. The sorted one is the first."""
+    if len(counts) == 1:
+        return np.zeros((1, counts[0]), np.int8)
+    rests, n = _arrangements(counts[1:]) + 1, sum(counts)
+    zeros = np.array(list(itertools.combinations(range(n), counts[0])))
+    free = np.ones((len(zeros), n), bool)
+    np.put_along_axis(free, zeros, False, axis=1)
+    rows = np.zeros((len(zeros), len(rests), n), np.int8)
+    rows[np.broadcast_to(free[:, None], rows.shape)] = np.tile(rests.ravel(), len(zeros))
+    return rows.reshape(-1, n)
 
 
 def effect(design: Design, t: np.ndarray, slope: bool) -> np.ndarray:
