@@ -137,7 +137,7 @@ def gather(
     column = xr.DataArray(
         np.arange(math.prod(columns.values())).reshape([*columns.values()]), dims=[*columns]
     )
-    everyone = blocks.fold(own, partial(_merge, same_size))
+    everyone = blocks.fold(own if own.ndim else own.expand_dims("scene"), partial(_merge, same_size))
     return {"own": blocks.Input(own), "everyone": blocks.Input(everyone), "column": blocks.Input(column)}
 
 

@@ -40,7 +40,7 @@ def difference(scene: xr.Dataset, test: xr.Dataset, *, alpha: float = ALPHA, ax:
     test, (_, height, width) = test.compute(), schema.scenes(test)[0].item()
     if ax is None:
         ax = style.axis(None)
-        ax.figure.set_size_inches(size_in(height / width))  # type: ignore[union-attr]
+        ax.figure.set_size_inches(size_in(height / width))
     sides = {f"mean_{s}": f"{test[s].item()} (n = {int(test[f'n_{s}'])})" for s in "ab" if s in test.coords}
     titles = sides or {"mean_a": f"everybody (n = {int(test['n'])})"}
     maps = {
@@ -51,7 +51,7 @@ def difference(scene: xr.Dataset, test: xr.Dataset, *, alpha: float = ALPHA, ax:
     reach = float(abs(maps["difference"]).fillna(0).max()) or 1
     ax.set_axis_off()
     for i, (name, heat) in enumerate(maps.items()):
-        panel = ax.inset_axes(((0.0, 0.285, 0.65)[i + 2 - len(titles)], 0.08, 0.275, 0.82))
+        panel = ax.inset_axes((((0.0, 0.285, 0.65) if sides else (0.0, 0.365))[i], 0.08, 0.275, 0.82))
         last = i == len(titles)
         heat = heat.rename("times an even spread")
         pictures.overlay(scene, heat, limit=reach if last else top, colorbar=i >= len(titles) - 1, ax=panel)

@@ -147,7 +147,7 @@ def _doubts(texts: np.ndarray) -> list[str]:
     """What looks like a slip of the keyboard."""
     values = pd.Series(pd.unique(texts[texts != ""]), dtype=object)
     doubts = []
-    if len(alike := values[values.map(str.casefold).duplicated(keep=False)]):
+    if len(alike := values[values.map(key).duplicated(keep=False)]):
         doubts.append(f"has {some(map(repr, alike))}, which count as different groups")
     words = [value for value in values if not _NUMBER.fullmatch(value)]
     if 0 < 2 * len(words) < len(values):

@@ -60,7 +60,7 @@ def write_groups(
     """Compare each trial's measures, those of any areas, and the heat maps. `options` go to `compare_groups`."""
     options |= {"groups": groups, "over": over}
     measures = {"measures": differences.trial_measures(ds)} if "fixation_x" in ds or not maps else {}
-    measures |= {"areas": aoi(ds, areas)} if areas else {}
+    measures |= {"areas": _of_areas(ds, areas)} if areas else {}
     with staged(folder) as root:
         root.mkdir()
         lazy = compare_groups(ds, by, **options) if maps else None  # Its refusals come before any work.
@@ -85,6 +85,12 @@ def write_groups(
             "".join(f"{name}: {text}\n" for name, text in told.items()), "utf-8"
         )
     return found
+
+
+def _of_areas(ds: xr.Dataset, areas: Mapping[str, Any]) -> xr.Dataset:
+    """The measures that have one value for a trial and area."""
+    found = aoi(ds, areas)
+    return found[[name for name, array in found.items() if set(array.dims) <= {*schema.TRIAL, "area"}]]
 
 
 def _save(table: pd.DataFrame, file: Path) -> None:

@@ -36,11 +36,18 @@ def groups(section: Section, study: Analyses) -> None:
         * (study.withheld and not study.by)
     )
     measures = differences.trial_measures(ds).compute()
+    many = len(study.tasks) > _MOST_LEVELS
+    if many and factors != ["task"]:
+        section.say(
+            "Groups are compared over all tasks together. The command msgaze groups takes each by itself."
+        )
     for by in factors:
+        over = ["task"] * (many and by != "task")
         try:
-            _measures(section, compare_groups(measures, by), by)
-            if by == "task" or "observer" in ds[by].dims:
-                _maps(section, ds.sel(scene=study.examples["scene"].values[:1]), by)
+            _measures(section, compare_groups(measures, by, over=over), by)
+            if not many if by == "task" else "observer" in ds[by].dims:
+                scene = ds.sel(scene=study.examples["scene"].values[0])
+                _maps(section, scene, compare_groups(scene, by, over=over), by)
         except InputError as reason:
             section.say(f"By {by}: {reason}")
 
@@ -66,7 +73,7 @@ def _measures(section: Section, result: xr.Dataset, by: str) -> None:
         caption += f" These are the {len(tests)} with the least p."
 
     def with_interval(name: str, low: str, high: str, spec: str) -> list[str]:
-        return [interval(*row, spec) for row in tests[[name, low, high]].to_numpy()]
+        return [interval(mean, a, b, spec) for mean, a, b in tests[[name, low, high]].to_numpy()]
 
     shown = {"measure": tests["metric"].map(differences.MEASURES)}
     shown |= {"task": tests["task"]} if result.sizes.get("task", 1) > 1 else {}
@@ -81,21 +88,19 @@ def _measures(section: Section, result: xr.Dataset, by: str) -> None:
     section.table(caption, pd.DataFrame(shown), **{f"groups_by_{by}": result})
 
 
-def _maps(section: Section, scene: xr.Dataset, by: str) -> None:
-    result = compare_groups(scene, by)
+def _maps(section: Section, scene: xr.Dataset, result: xr.Dataset, by: str) -> None:
     pairs = min(result.sizes.get("pair", 1), _MOST_MAPS)
     first = result.isel(pair=slice(pairs), task=slice(_MOST_MAPS // pairs), missing_dims="ignore")
     if not (tests := list(differences.each_test(first.compute()))):
         return
-    one = scene.isel(scene=0).drop_vars("heatmap")
     which = f"the first {first['n'].size} of {result['n'].size} tests" * (first["n"].size < result["n"].size)
     caption = (
-        f"Where gaze on {one['scene'].item()} differs by {some(filter(None, [by, which]))}. p is corrected for the "
+        f"Where gaze on {scene['scene'].item()} differs by {some(filter(None, [by, which]))}. p is corrected for the "
         "pixels of a map, and not for the number of maps. The command msgaze groups draws every scene."
     )
-    height = len(tests) * (group_maps.size_in(min(aspect(one), 1.2))[1] - 0.4)
+    height = len(tests) * (group_maps.size_in(min(aspect(scene), 1.2))[1] - 0.4)
     with section.figure(caption, height, 1, len(tests), photo=True, tallest=24) as axes:
         for ax, test in zip(axes, tests, strict=True):
-            group_maps.difference(one, test, ax=ax)
+            group_maps.difference(scene, test, ax=ax)
             if result.sizes.get("task", 1) > 1:
                 ax.text(-0.01, 0.5, style.text(test["task"].item()), rotation=90, ha="right", va="center")

@@ -82,7 +82,10 @@ def _gallery(section: Section, caption: str, ds: xr.Dataset, panels: dict[str, C
 
 def _trials(ds: xr.Dataset) -> dict[str, Callable[..., Axes]]:
     """Four scanpaths of a usual length, of as many different scenes and observers as there are."""
-    counts, panels = ds["fixation_x"].count("fixation").transpose(*schema.TRIAL).values, {}
+    counts, panels = (
+        ds["fixation_x"].count("fixation").transpose(*schema.TRIAL).values,
+        dict[str, Callable[..., Axes]](),
+    )
     odd = np.where(counts > 0, np.abs(counts - np.median(counts[counts > 0] if counts.any() else 0)), np.inf)
     for i in np.linspace(0, ds.sizes["scene"] - 1, 4).astype(int):
         if counts[i].any():

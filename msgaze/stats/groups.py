@@ -13,7 +13,7 @@ from msgaze.core.grouping import Grouping, Labelled
 from msgaze.maps.heatmap import heatmap
 from msgaze.stats import people, permutation
 from msgaze.stats.people import LEVEL, PAIR, Factor
-from msgaze.stats.permutation import Result, Settings
+from msgaze.stats.permutation import Settings
 from msgaze.stats.summary import Dims, apart_from, check_confidence
 
 _FOR_MEASURES, _FOR_MAPS = 9999, 1000
@@ -94,6 +94,10 @@ def compare_groups(
     """
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(f"Give a Dataset or a DataArray with a dim `observer`, not {type(data).__name__}.")
+    if not isinstance(by, str):
+        raise InputError(
+            '`by` is the name of a coordinate. Add yours with assign_coords(group=("observer", values)).'
+        )
     check_confidence(confidence)
     if permutations is not None and permutations < 1:
         raise InputError(f"permutations must be 1 or more, not {permutations}.")
@@ -103,17 +107,19 @@ def compare_groups(
         choose("dim to take together", dim, sorted(dims))
         for dim in ([over] if isinstance(over, str) else over)
     ]
-    factor = Factor.of(data, by, groups)
+    data, factor = people.compared(data, by, groups)
     of_maps = is_study(data) or set(schema.PLANE) <= set(data.dims)
     if of_maps and by == repeats.REPEAT.name and "task" not in over:
         options = {"mask": mask, "permutations": permutations, "confidence": confidence, "seed": seed}
         return _by_repeat(data, groups=groups, over=over, **options)
     n = permutations or (_FOR_MAPS if of_maps else _FOR_MEASURES)
     settings = Settings(factor.slope, n, confidence, seed, mask)
+    source = data
     if of_maps:
-        result, source = _of_maps(*_maps(data, factor, over), settings)
+        source, x = _maps(data, factor, over)
+        result = _of_maps(source, x, settings)
     else:
-        result, source = _of_measures(*people.measures(_as_array(data), factor, over), settings), data
+        result = _of_measures(*people.measures(_as_array(data), factor, over), settings)
     told = {"by": by, "permutations": n, "confidence": confidence, "seed": seed} | (
         {"mask": mask} if of_maps else {}
     )
@@ -124,7 +130,7 @@ def compare_groups(
 
 def per_person(data: Labelled, by: str, groups: Sequence[str] | None, over: Sequence[str]) -> xr.Dataset:
     """The values that `compare_groups` tests, with `by` as a coordinate of the people or as a dim."""
-    factor = Factor.of(data, by, groups)
+    data, factor = people.compared(data, by, groups)
     values, _ = people.measures(_as_array(data), factor, over)
     own = factor.grouping
     if factor.of_people:
@@ -168,16 +174,21 @@ def _as_array(data: Labelled) -> xr.DataArray:
             f"{some(arrays)} cannot be averaged for each person: that needs numbers over `observer`. For angles, "
             "compare their sine or cosine."
         )
+    shapes = {frozenset(array.dims) - {"scene", *people.WITHIN_TRIAL}: name for name, array in usable.items()}
+    if len(shapes) > 1:
+        told = some(f"{name} has {usable[name].dims}" for name in shapes.values())
+        raise InputError(f"The variables have different dims: {told}. Select those that go together.")
     if isinstance(data, xr.Dataset):
         data = data[list(usable)].to_dataarray("metric").assign_coords(metric=schema.labels(list(usable)))
     values = data.drop_vars([schema.TOOK_PLACE.name, schema.STUDY_SETTINGS.name], errors="ignore")
-    values = apart_from(values.compute().astype(np.float64), "p", "n")
+    values = values.compute().astype(np.float64)
     if np.isinf(values.values).any():
         raise InputError(f"{some(usable)} contains infinity. Replace it with NaN to leave those trials out.")
     return values
 
 
 def _of_measures(values: xr.DataArray, x: xr.DataArray, settings: Settings) -> xr.Dataset:
+    values = apart_from(values, "p", "n")
     values, x = (
         a.transpose("metric", ..., PAIR, "observer", LEVEL, missing_dims="ignore")
         for a in xr.broadcast(values, x)
@@ -186,7 +197,7 @@ def _of_measures(values: xr.DataArray, x: xr.DataArray, settings: Settings) -> x
         x.isel({"observer": 0, LEVEL: 0}, drop=True).coords
     )
     cells = zip(*(a.values.reshape(-1, *a.shape[-2:]) for a in (values, x)), strict=True)
-    tests = [permutation.of_measure(*cell, settings) for cell in cells]
+    tests = [permutation.of_measure(own, levels, settings) for own, levels in cells]
     names = (*permutation.OF_MEASURES, *permutation.COUNTS, "paired")
     result = xr.Dataset(
         {
@@ -229,19 +240,33 @@ def _maps(data: Labelled, factor: Factor, over: list[str]) -> tuple[xr.DataArray
     return maps.drop_vars(LEVEL), factor.values
 
 
-def _of_maps(maps: xr.DataArray, x: xr.DataArray, settings: Settings) -> tuple[xr.Dataset, xr.DataArray]:
+def _of_maps(maps: xr.DataArray, x: xr.DataArray, settings: Settings) -> xr.Dataset:
     maps = apart_from(maps.drop_vars(schema.STUDY_SETTINGS.name, errors="ignore"), "p", "n")
+    own = {name: maps[name].variable for name in (*schema.PLANE, "height", "width") if name in maps.coords}
+    if own and _is_cut(maps):  # The test needs no positions, so it takes such a plane as it is.
+        return _of_maps(maps.drop_vars(list(own)), x, settings).assign_coords(own)
     core = ("observer", LEVEL)
     x = x if "observer" in x.dims else x.expand_dims(observer=maps.sizes["observer"])
     inputs = {"maps": blocks.planes(maps, *core), "x": blocks.Input(x, core)}
     tests = blocks.per_scene(partial(_test, settings), inputs, maps, {}, object, most_scenes=1)
-    canvas, given = schema.canvas_of(maps), {"tests": blocks.Input(tests)}
-    kinds = dict.fromkeys(permutation.OF_MAPS, (canvas, np.float64))
-    kinds |= dict.fromkeys(permutation.COUNTS, ({}, np.int64)) | {"paired": ({}, np.bool_)}
-    variables = {
-        name: blocks.per_scene(partial(_pick, name), given, maps, *kind) for name, kind in kinds.items()
+
+    def picked(name: str, out: dict[str, int], dtype: type) -> xr.DataArray:
+        return blocks.per_scene(partial(_pick, name), {"tests": blocks.Input(tests)}, maps, out, dtype)
+
+    found = {name: picked(name, schema.canvas_of(maps), float) for name in permutation.OF_MAPS}
+    found |= {name: picked(name, {}, int) for name in permutation.COUNTS} | {
+        "paired": picked("paired", {}, bool)
     }
-    return xr.Dataset({name: v.variable for name, v in variables.items()}, variables["p"].coords), maps
+    return xr.Dataset({name: array.variable for name, array in found.items()}, found["p"].coords)
+
+
+def _is_cut(maps: xr.DataArray) -> bool:
+    """Whether the maps were cropped or coarsened, and so no longer have their scenes' pixels."""
+    return any(
+        (dim in maps.coords and not np.array_equal(maps[dim], np.arange(maps.sizes[dim])))
+        or (size in maps.coords and maps[size].values.max() > maps.sizes[dim])
+        for dim, size in zip(schema.PLANE, ("height", "width"), strict=True)
+    )
 
 
 def _test(settings: Settings, scene: blocks.Scene, out: np.ndarray, maps: np.ndarray, x: np.ndarray) -> None:
@@ -252,5 +277,4 @@ def _test(settings: Settings, scene: blocks.Scene, out: np.ndarray, maps: np.nda
 
 def _pick(name: str, _: blocks.Scene, out: np.ndarray, tests: np.ndarray) -> None:
     for index in np.ndindex(tests.shape):
-        test: Result = tests[index]
-        out[index] = test.get(name, np.nan)
+        out[index] = tests.item(index).get(name, np.nan)

@@ -46,12 +46,19 @@ class Factor:
                 f"2 to {MOST_GROUPS} groups can be compared, and `{by}` gives {len(chosen):,}: "
                 f"{some(texts[i] for i in chosen)}. Name the groups, or compare by something else."
             )
+        sizes = np.bincount(grouping.codes.values.ravel() + 1, minlength=len(labels) + 1)[1:][chosen]
+        if grouping.dim == "observer" and (sizes > 1).sum() < 2:
+            raise InputError(
+                f"The test needs two groups of two or more people, and `{by}` has "
+                f"{some(f'{texts[i]} ({n})' for i, n in zip(chosen, sizes, strict=True))}. If it should be a "
+                "number, correct the cells that are none."
+            )
         pairs = np.array(list(itertools.combinations(chosen, 2)))
         values = np.full((len(pairs), len(labels)), np.nan)
         np.put_along_axis(values, pairs, np.array([1.0, 0.0]), axis=1)
         a, b = schema.labels(texts)[pairs.T]
-        coords = {PAIR: a + " - " + b, "a": (PAIR, a), "b": (PAIR, b)}
-        return cls(grouping, xr.DataArray(values, coords, (PAIR, LEVEL)), False)
+        sides = {PAIR: a + " - " + b, "a": (PAIR, a), "b": (PAIR, b)}
+        return cls(grouping, xr.DataArray(values, sides, (PAIR, LEVEL)), False)
 
     @property
     def of_people(self) -> bool:
@@ -66,6 +73,17 @@ class Factor:
         """`x` (pair, ..., level) for people in the groups of these `codes`."""
         values = np.pad(self.values.values, ((0, 0), (0, 1)), constant_values=np.nan)[:, codes.values, None]
         return xr.DataArray(values, self.values.coords, (PAIR, *codes.dims, LEVEL))
+
+
+def compared(data: Labelled, by: str, groups: Sequence[object] | None) -> tuple[Labelled, Factor]:
+    """What is compared, and the data without the scenes or tasks that take no part."""
+    factor = Factor.of(data, by, groups)
+    own, used = factor.grouping, factor.values.notnull().any(PAIR).values
+    if factor.of_people or used.all() or own.name == repeats.REPEAT.name:
+        return data, factor
+    data = data.assign_coords(repeats.of(data)) if own.dim == "task" else data
+    data = data.isel({own.dim: np.append(used, False)[own.codes.values]})
+    return data, Factor.of(data, own.name, groups)
 
 
 def coordinate(data: Labelled, by: str) -> xr.Variable:
@@ -132,7 +150,7 @@ def measures(values: xr.DataArray, factor: Factor, over: Sequence[str]) -> tuple
             values = repeats.as_tasks(_means(values, Grouping.of_conditions(values)))
             tasks = Grouping.of_all(tasks.name, values, "task")
         values = as_tasks(_means(values, tasks), over)
-    if dim in values.dims and dim not in ("scene", "observer") and LEVEL not in values.dims:
+    if dim not in ("scene", "observer") and LEVEL not in values.dims:
         values = _means(values, factor.levels).drop_vars(LEVEL)
     people = _people(values)
     x = factor.table(codes_of_each(values, own)) if factor.of_people else factor.values

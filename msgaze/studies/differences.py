@@ -33,7 +33,7 @@ CLUSTER_COLUMNS = [
 
 
 def trial_measures(ds: xr.Dataset) -> xr.Dataset:
-    """Each trial's fixations on the image: their number, mean duration, and RMS distance from their centre."""
+    """Each trial's fixations that weigh anything: their number, mean duration, and RMS distance from their centre."""
     points = fixation_points(ds, without_duration(ds))
     timed = "fixation_duration" in ds
     durations = blocks.Input(schema.FIXATION_DURATION.of(ds), ("fixation",)) if timed else None
@@ -54,6 +54,7 @@ def _measure(_: blocks.Scene, out: np.ndarray, points: np.ndarray, durations: An
         )
 
     x, y, weight = np.moveaxis(points, -1, 0)
+    weight = np.sign(weight)
     spread = np.sqrt(mean((x - mean(x)) ** 2 + (y - mean(y)) ** 2))
     out[...] = np.concatenate([weight.sum(axis=-1, keepdims=True), mean(durations), spread], axis=-1)
 

@@ -63,7 +63,9 @@ def test_groups_and_kinds_of_scene_predict_each_other(ds):
     np.testing.assert_allclose(
         ours.nss, mg.score(theirs, ds.isel(observer=[1, 4]), metrics="nss").nss, rtol=1e-4
     )
-    kinds = mg.agreement(ds, between="kind", pool=["observer", "task"], metrics="nss")
+    kinds = mg.agreement(
+        ds.chunk(scene=1), between="kind", pool=["observer", "task"], metrics=["nss", "sauc"]
+    ).compute()
     other = mg.heatmap(ds, pool=["observer", "task"])[[0, 2]].sum("scene")
     expected = mg.score(other, ds.isel(scene=1), pool=["observer", "task"], metrics="nss").nss
     assert kinds.nss.sel(kind="v", predictor="u") == pytest.approx(float(expected), rel=1e-4)

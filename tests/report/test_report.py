@@ -44,7 +44,8 @@ def downloads(page):
 
 def test_the_report_is_whole_self_contained_and_right(study, report):
     page = report.read_text("utf-8")
-    assert "Not shown" not in page and "no evidence about people" in page
+    assert re.findall("Not shown: (.*)<", page) == ["a test over people needs six observers."]
+    assert "no evidence about people" in page
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     models = downloads(page)["models.csv"].query("task == 'free'").set_index("model")
     assert set(models.index) == {"center-bias", "rare", "signature", "bms", "mine", "gold-standard"}
@@ -113,6 +114,15 @@ def test_a_section_that_cannot_be_made_says_why(study, tmp_path, part, reasons):
     mg.write_report(part(study), tmp_path / "r.html")
     lines = re.findall("Not shown: (.*)", (tmp_path / "r.html").read_text("utf-8"))
     assert all(any(reason in line for line in lines) for reason in reasons), lines
+
+
+def test_photographs_have_no_sections_on_bands(study, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "msgaze.report.page.SECTIONS",
+        {name: SECTIONS[name] for name in ("Data", "Bands", "Band combination")},
+    )
+    mg.write_report(study.isel(band=[5, 2, 1]).assign_coords(band=list("RGB")), tmp_path / "r.html")
+    assert re.findall("<h2>(\\w+)", (tmp_path / "r.html").read_text("utf-8")) == ["Data"]
 
 
 def test_plots_keep_x_right_and_y_down():

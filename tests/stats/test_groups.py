@@ -95,6 +95,13 @@ def test_a_number_of_the_scenes_gives_each_person_a_slope():
     agrees(ours, stats.ttest_1samp(np.polyfit(contrast, values.T, 1)[0], 0))
 
 
+def test_any_dim_can_be_compared_even_one_named_like_a_result():
+    values = np.random.default_rng(0).normal(size=(6, 2))
+    data = people(values, "p", group=list("aaabbb")).assign_coords(p=[0, 40])
+    agrees(mg.compare_groups(data, "p"), stats.ttest_rel(*values.T))
+    assert mg.compare_groups(data, "group").p.dims == ("weights_p",)
+
+
 def test_sampled_permutations_are_seeded_and_near_the_exact_p():
     data = people(np.random.default_rng(0).normal(size=16) + np.arange(16) % 2, group=list("ab" * 8))
     exact, drawn, again, other = (
@@ -127,7 +134,7 @@ def test_a_crowd_is_tested_by_person():
     means = pd.Series(data.values.ravel()).groupby(person.ravel()).mean().drop("")
     agrees(mg.compare_groups(data, "group"), stats.ttest_ind(means[:4], means[4:]))
     with pytest.raises(mg.InputError, match="not the same on every scene"):
-        mg.compare_groups(data.assign_coords(half=("observer", list("aab"))), "half")
+        mg.compare_groups(data.assign_coords(half=(slots, rng.choice(["a", "b"], (30, 3)))), "half")
 
 
 @pytest.mark.parametrize(
@@ -139,6 +146,8 @@ def test_a_crowd_is_tested_by_person():
         (lambda d: d, {"groups": ["a", "c"]}, "Unknown group of group 'c'"),
         (lambda d: d.assign_coords(observer=list("112345")), {}, "count as two people"),
         (lambda d: d.where(d > 0, np.inf), {}, "infinity"),
+        (lambda d: d[2:], {}, r"two or more people.*a \(1\)"),
+        (lambda d: xr.Dataset({"m": d, "k": d.expand_dims(area=2)}), {}, "different dims"),
         (lambda d: d.rename("direction_deg"), {}, "angles"),
         (lambda d: (d - 1).expand_dims(y=2, x=3), {}, "negative values"),
     ],
@@ -231,6 +240,17 @@ def test_aligned_scenes_can_be_taken_together_or_compared():
         np.testing.assert_allclose(
             mg.compare_groups(data, "kind").t, mg.compare_groups(sides, "side").t, atol=1e-3
         )
+
+
+def test_maps_may_be_cropped_or_coarsened(planted):
+    maps = (
+        mg.heatmap(planted.isel(scene=0, task=0))
+        .isel(x=slice(4, 24))
+        .coarsen(x=2, y=2, boundary="trim")
+        .mean()
+    )
+    test = mg.compare_groups(maps, "group")
+    assert np.array_equal(test.x, maps.x) and test.p.sel(x=10, y=25, method="nearest") < 0.05
 
 
 def test_a_trials_measures():
