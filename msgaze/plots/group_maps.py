@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
+from msgaze.imaging.bands import shown
 from msgaze.plots import pictures, style
 from msgaze.studies.differences import ALPHA
 
@@ -50,11 +51,18 @@ def difference(scene: xr.Dataset, test: xr.Dataset, *, alpha: float = ALPHA, ax:
     top = max(float(maps[name].fillna(0).max()) for name in titles) or 1
     reach = float(abs(maps["difference"]).fillna(0).max()) or 1
     ax.set_axis_off()
+    grey = _in_grey(scene)
     for i, (name, heat) in enumerate(maps.items()):
         panel = ax.inset_axes((((0.0, 0.285, 0.65) if sides else (0.0, 0.365))[i], 0.08, 0.275, 0.82))
         last = i == len(titles)
         heat = heat.rename("times an even spread")
-        pictures.overlay(scene, heat, limit=reach if last else top, colorbar=i >= len(titles) - 1, ax=panel)
+        pictures.overlay(
+            scene if last else grey,
+            heat,
+            limit=reach if last else top,
+            colorbar=i >= len(titles) - 1,
+            ax=panel,
+        )
         for (
             bar
         ) in panel.child_axes:  # Weak colours are translucent, so they need the grey of the map behind them.
@@ -62,6 +70,14 @@ def difference(scene: xr.Dataset, test: xr.Dataset, *, alpha: float = ALPHA, ax:
         panel.set_title(style.text(titles.get(name, test["pair"].item())), fontsize=10)
     _outline(panel, style.pixels(test["p"]), style.pixels(test["cluster"]), alpha)
     return ax
+
+
+def _in_grey(scene: xr.Dataset) -> xr.Dataset:
+    """A red car must not pass for gaze. `overlay` greys the image by itself only under a signed map."""
+    if "cube" not in scene:
+        return scene
+    levels = 0.25 + 0.6 * shown(scene).mean("band").compute()
+    return levels.expand_dims(band=list(schema.RGB)).to_dataset(name="cube")
 
 
 def size_in(aspect: float) -> tuple[float, float]:

@@ -40,7 +40,8 @@ def compare_groups(
     ----------
     data
         Measures with a dim `observer`, as from `aoi` or `score` with ``pool=None``. Or each observer's heat maps,
-        or a study, whose heat maps are drawn. Each person's map is scaled to sum to 1.
+        or a study, whose heat maps are drawn. Each person's map is scaled to sum to 1. The angle
+        `direction_deg` has no plain mean, and is left out.
     by
         A coordinate of the observers, tasks or scenes, such as "culture", "age" or "condition"; or a dim, such as
         "area". Text gives a difference for each pair of its values, and so do two numbers. More numbers give a slope.

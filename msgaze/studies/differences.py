@@ -1,7 +1,6 @@
 """What is compared in a study when nothing else is named, and its clusters as a table."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,9 @@ def trial_measures(ds: xr.Dataset) -> xr.Dataset:
     return found if timed else found.drop_vars("fixation_ms")
 
 
-def _measure(_: blocks.Scene, out: np.ndarray, points: np.ndarray, durations: Any = np.nan) -> None:
+def _measure(
+    _: blocks.Scene, out: np.ndarray, points: np.ndarray, durations: np.ndarray | None = None
+) -> None:
     def mean(values: np.ndarray) -> np.ndarray:
         known = np.where(np.isnan(values), 0, weight)
         total = known.sum(axis=-1, keepdims=True)
@@ -55,8 +56,10 @@ def _measure(_: blocks.Scene, out: np.ndarray, points: np.ndarray, durations: An
 
     x, y, weight = np.moveaxis(points, -1, 0)
     weight = np.sign(weight)
+    # Points may arrive without their padding.
+    lengths = x * np.nan if durations is None else durations[..., : x.shape[-1]]
     spread = np.sqrt(mean((x - mean(x)) ** 2 + (y - mean(y)) ** 2))
-    out[...] = np.concatenate([weight.sum(axis=-1, keepdims=True), mean(durations), spread], axis=-1)
+    out[...] = np.concatenate([weight.sum(axis=-1, keepdims=True), mean(lengths), spread], axis=-1)
 
 
 def each_test(result: xr.Dataset) -> Iterator[xr.Dataset]:

@@ -253,10 +253,12 @@ def test_maps_may_be_cropped_or_coarsened(planted):
     assert np.array_equal(test.x, maps.x) and test.p.sel(x=10, y=25, method="nearest") < 0.05
 
 
-def test_a_trials_measures():
+def test_a_trials_measures(tmp_path):
     ds = made.points([[(1, 1), (7, 9), (-5, 3)]], (20, 30))
     ds["fixation_duration"] = ds.fixation_x * 0 + [100, 300, 900]
-    assert trial_measures(ds).to_dataarray().values.ravel().tolist() == [2, 200, 5]
+    mg.write_dataset(ds.pad(fixation=(0, 2)), tmp_path / "padded.zarr")
+    for data in (ds, mg.open_dataset(tmp_path / "padded.zarr")):
+        assert trial_measures(data).to_dataarray().values.ravel().tolist() == [2, 200, 5]
 
 
 def test_the_faces_have_mnes_largest_cluster(shared, tmp_path):

@@ -115,6 +115,26 @@ def test_the_columns_reach_every_table(store, tmp_path):
     assert mg.describe(ds, gaze=False)["observers' group"] == "secret (3), =other (3)"
 
 
+def test_a_recipe_names_the_tables(store, tmp_path):
+    (tmp_path / "people.csv").write_text(
+        "who,team\n" + "".join(f"{name},{name < 'c'}\n" for name in "abcdef")
+    )
+    (tmp_path / "r.toml").write_text(
+        f"scene_table = '{store.parent}/scene_table.csv'\n[observer_table]\npath = 'people.csv'\nlabel = 'who'"
+    )
+    mg.ingest(
+        tmp_path / "s.zarr",
+        recipe=tmp_path / "r.toml",
+        fixations=store.parent / "fixations.csv",
+        size=(20, 30),
+    )
+    ds = mg.open_dataset(tmp_path / "s.zarr")
+    assert ds.team.values.tolist() == ["True"] * 2 + ["False"] * 4 and ds.kind.values.tolist() == [
+        "in",
+        "out",
+    ]
+
+
 def test_stores_join_what_each_knows(store, tmp_path):
     ds = mg.open_dataset(store).drop_vars("heatmap").compute()
     old = ds.isel(observer=[0, 1, 2], task=[0, 2]).drop_vars(["condition", "repeat", "kind"])
