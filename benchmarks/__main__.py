@@ -5,7 +5,19 @@ from pathlib import Path
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
     os.environ[variable] = "1"
 
-from benchmarks import bits, images, interfaces, network, padding, reading, scale, scoring, start, unlike  # noqa: E402, F401 - registers the workloads
+from benchmarks import (  # noqa: E402, F401 - registers the workloads
+    bits,
+    groups,
+    images,
+    interfaces,
+    network,
+    padding,
+    reading,
+    scale,
+    scoring,
+    start,
+    unlike,
+)
 from benchmarks.harness import WORKLOADS, Row  # noqa: E402
 
 

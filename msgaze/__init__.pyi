@@ -34,6 +34,7 @@ from .readers.gaze import from_gaze as from_gaze
 from .readers.gaze import read_gaze as read_gaze
 from .readers.predictions import read_maps as read_maps
 from .report.page import write_report as write_report
+from .stats.groups import compare_groups as compare_groups
 from .stats.inference import anova as anova
 from .stats.inference import fit_lines as fit_lines
 from .stats.inference import paired as paired

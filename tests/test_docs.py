@@ -95,8 +95,8 @@ def test_the_examples_run(page, files, cli, serve, cluster, tmp_path, monkeypatc
         fetch.SOURCES, "osie", fetch.Source(serve(files / "site")[0], files / "sums", "Simulated")
     )
     if "`torch` extra" in page.read_text("utf-8") and page.stem != "README":
-        weights = request.getfixturevalue("backbone") / "model.safetensors"
-        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: weights)
+        folder = request.getfixturevalue("dino" if page.stem == "readout" else "backbone")
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name: folder / name)
     if "--recipe lab.toml" in page.read_text("utf-8"):
         Path("lab.toml").write_text(examples(ROOT / "docs/recipes.md")[0][2])
     ds = mg.open_dataset("study.zarr")

@@ -10,12 +10,18 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from msgaze.cli import evaluating, images, learning, retrieval, scores, studies, sweeps, viewing
+from msgaze.cli import comparing, evaluating, images, learning, retrieval, scores, studies, sweeps, viewing
 from msgaze.core.errors import InputError
 
 JOBS: dict[str, list[Any]] = {
     "Build and check a study": [studies.demo, studies.fetch, studies.ingest, studies.info, sweeps.verify],
-    "Analyse gaze and images": [scores.agreement, viewing.consistency, viewing.aoi, images.complexity],
+    "Analyse gaze and images": [
+        scores.agreement,
+        viewing.consistency,
+        viewing.aoi,
+        comparing.groups,
+        images.complexity,
+    ],
     "Predict and score": [images.predict, evaluating.evaluate, scores.score, viewing.contrast, sweeps.sweep],
     "Train": [learning.train, learning.compare_training],
     "Search images": [retrieval.index, retrieval.search, retrieval.compare_retrieval, retrieval.paste],

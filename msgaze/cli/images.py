@@ -103,6 +103,10 @@ def report(
     resize: o.Resize = False,
     log_density: o.LogDensity = False,
     variable: o.Variable = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Compare groups by these columns of the observer or scene table."),
+    ] = None,
     observer_names: Annotated[
         bool, Option("--observer-names", help="Name the observers, instead of numbering them.")
     ] = False,
@@ -123,6 +127,7 @@ def report(
             maps=models,
             title=title,
             convention=convention,
+            by=o.names(by) or (),
             observer_names=observer_names,
             overwrite=overwrite,
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msgaze.core import schema
+from msgaze.core import repeats, schema
 from msgaze.core.errors import InputError, choose, some
 from msgaze.core.names import PathLike, natural
 from msgaze.gaze.screen import Screen
@@ -189,4 +189,4 @@ def from_gaze(
         raise InputError(f"size must be (height, width) in pixels, not {size!r}.")
     parts = Parts(schema.canvas(scenes, sizes), screen=screen, px_per_degree=px_per_degree)
     parts.add_recording(recording, from_onset=False)
-    return parts.assemble()
+    return repeats.with_repeats(parts.assemble())

@@ -12,6 +12,7 @@ from msgaze.core.errors import InputError, choose, some
 from msgaze.core.grouping import Grouping, Labelled
 from msgaze.maps.heatmap import heatmap
 from msgaze.stats import people, permutation
+from msgaze.stats.intervals import holm
 from msgaze.stats.people import LEVEL, PAIR, Factor
 from msgaze.stats.permutation import Settings
 from msgaze.stats.summary import Dims, apart_from, check_confidence
@@ -206,15 +207,9 @@ def _of_measures(values: xr.DataArray, x: xr.DataArray, settings: Settings) -> x
             for name in names
         }
     )
-    return result.assign(p_holm=_holm(result["p"]))[[*names[:5], "p_holm", *names[5:]]]
-
-
-def _holm(p: xr.DataArray) -> xr.DataArray:
-    flat = p.values.ravel()
-    order = np.argsort(flat)[: np.isfinite(flat).sum()]
-    corrected = np.full(len(flat), np.nan)
-    corrected[order] = np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return p.copy(data=corrected.reshape(p.shape))
+    return result.assign(p_holm=result["p"].copy(data=holm(result["p"].values)))[
+        [*names[:5], "p_holm", *names[5:]]
+    ]
 
 
 def _maps(data: Labelled, factor: Factor, over: list[str]) -> tuple[xr.DataArray, xr.DataArray]:

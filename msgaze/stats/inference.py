@@ -9,7 +9,7 @@ from scipy import special
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
-from msgaze.stats.intervals import Estimate, holm
+from msgaze.stats.intervals import Estimate
 from msgaze.stats.summary import Scores, apart_from, as_array, check_confidence, in_units, labelled
 
 
@@ -148,6 +148,9 @@ def anova(scores: Scores, dim: str = "band") -> xr.Dataset:
 
 def paired(scores: Scores, dim: str = "model", *, confidence: float = 0.95) -> xr.Dataset:
     """Each level of `dim` less each level `versus`, scene by scene.
+
+    The test generalises over scenes, for these observers. It cannot say whether groups of people, or their
+    conditions, differ: use `compare_groups`, which tests over people.
 
     Parameters
     ----------

@@ -109,10 +109,14 @@ def ratio(
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's correction of a symmetric table of p, in which each pair is one test."""
-    upper, result = np.triu(np.isfinite(p), 1), np.full(p.shape, np.nan)
-    order = np.argsort(p[upper])
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(p[upper][order] * np.arange(len(order), 0, -1)).clip(max=1)
-    result[upper] = result.T[upper] = corrected
-    return result
+    """Holm's correction for all tests in an array. NaN is no test."""
+    flat, corrected = p.ravel(), np.full(p.size, np.nan)
+    order = np.argsort(flat)[: np.isfinite(flat).sum()]
+    corrected[order] = np.maximum.accumulate(flat[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected.reshape(p.shape)
+
+
+def holm_of_pairs(p: np.ndarray) -> np.ndarray:
+    """For a symmetric table, in which each pair is one test."""
+    upper = holm(np.where(np.triu(np.ones(p.shape, bool), 1), p, np.nan))
+    return np.fmin(upper, upper.T)

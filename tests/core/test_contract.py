@@ -10,9 +10,16 @@ import msgaze as mg
 from msgaze.gaze.methods import METHODS
 from msgaze.models.model import CLASSIC as MODELS
 
+
+def _halved(ds):
+    return ds.assign_coords(half=("observer", [int(name) % 2 for name in ds.observer.values]))
+
+
 OPERATORS = {
     "heatmap": lambda ds: mg.heatmap(ds, weights=mg.weights.duration(ds)),
     "pooled heatmap": lambda ds: mg.heatmap(ds, pool="observer", sigma_px=[0, 2]),
+    "pooled by a coordinate": lambda ds: mg.heatmap(_halved(ds), pool=["half", "condition"]),
+    "compare_groups": lambda ds: mg.compare_groups(_halved(ds), "half")[["difference", "p", "n"]],
     "center_bias": mg.center_bias,
     "gold_standard": mg.gold_standard,
     "calibrate": lambda ds: mg.calibrate(ds.cube.isel(band=[0, 2]), ds, folds=2),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,9 +30,6 @@ from msgaze.models.learned.saved import (
     read_settings,
 )
 from msgaze.store.location import stamp
-
-if TYPE_CHECKING:
-    import torch
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ class TrainedModel:
         ]
         return Memory.read(self.settings.learnt, labels, self.settings.seen + self.settings.inherited)
 
-    def network(self) -> "torch.nn.Module":
+    def network(self) -> Any:
         """The PyTorch module, in evaluation mode."""
         from msgaze.models.learned.networks import devices
 
