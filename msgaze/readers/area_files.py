@@ -8,15 +8,17 @@ import xarray as xr
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
-from msgaze.core.names import PathLike, natural
+from msgaze.core.names import PathLike
 from msgaze.readers.folders import Names
-from msgaze.readers.predictions import read_maps
+from msgaze.readers.mask_files import read_masks
 from msgaze.readers.tables import Table, Unrecognised, name_and_unit
 
 _BOX, _POINT, _LABELS = ("left", "top", "right", "bottom"), ("x", "y"), ("area", "scene", "part")
 
 
-def read_areas(path: PathLike, *, like: xr.Dataset, resize: bool = False) -> dict[str, Any]:
+def read_areas(
+    path: PathLike, *, like: xr.Dataset, pattern: str | None = None, resize: bool = False
+) -> dict[str, Any]:
     """Areas for `aoi`, from a table or from a folder of masks.
 
     Parameters
@@ -24,9 +26,12 @@ def read_areas(path: PathLike, *, like: xr.Dataset, resize: bool = False) -> dic
     path
         A table has the column `area`, and a row per box with left, top, right and bottom, or a row per corner of
         a polygon with x and y. Without the column `scene` its areas hold in every scene; `part` separates several
-        polygons of one area. A folder has a subfolder for each area, with a mask for each scene.
+        polygons of one area. A folder holds masks as area/scene.png or as scene/area.png; with scene.png alone, it is
+        one area. An area is in the scenes that it has a row or a mask for.
     like
         The dataset whose scenes the areas lie in.
+    pattern
+        How a folder's masks are named, where that is otherwise or in doubt, as in "{scene}_{area}.png".
     resize
         Scale masks of another size than their scenes.
 
@@ -36,14 +41,7 @@ def read_areas(path: PathLike, *, like: xr.Dataset, resize: bool = False) -> dic
         By the area's name: a mask (scene, y, x), or a dict of each scene's boxes or polygons in pixels.
     """
     if Path(path).is_dir():
-        folders = sorted(
-            (p for p in Path(path).iterdir() if p.is_dir() and p.name[0] != "."),
-            key=lambda p: natural(p.name),
-        )
-        return {
-            folder.resolve().name: read_maps(folder, like=like, resize=resize)
-            for folder in folders or [Path(path)]
-        }
+        return read_masks(Path(path), like, pattern, resize)
     table = Table(path, _recognise)
     shape = _BOX if "left" in table.found else _POINT
     labels = [name for name in _LABELS if name in table.found]

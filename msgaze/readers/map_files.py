@@ -40,7 +40,7 @@ def find_maps(
     source = Path(path).expanduser().absolute()
     if not source.is_file():
         files = list_files(path)[0]
-        return [_own_file(files[name], variable) for name in _matched(list(labels), files, path)]
+        return [own_file(files[name], variable) for name in _matched(list(labels), files, path)]
     if source.suffix.lower() not in BUNDLES:
         raise InputError(
             f"{path} does not hold a map for each scene. Give a folder, a store, or a {some(BUNDLES)} file."
@@ -51,7 +51,7 @@ def find_maps(
     return [_in_bundle(source, name, kind, held[name]) for name in _matched(list(labels), held, path)]
 
 
-def _own_file(file: Path, variable: str | None) -> MapFile:
+def own_file(file: Path, variable: str | None = None) -> MapFile:
     header = formats.open_file(file, variable)
     read = partial(planes.read_map, file, variable)
     return MapFile(str(file), header.data_file or file, planes.plane_shape(header, file), header.dtype, read)
@@ -88,6 +88,16 @@ def _by_tail(names: Iterable[str]) -> dict[Parts, list[str]]:
 
 
 def _matched(labels: list[str], names: Collection[str], source: object) -> list[str]:
+    found = matches(labels, names, source)
+    if missing := [label for label in labels if label not in found]:
+        raise InputError(
+            f"{source} has no map for scene {some(missing)} (it has {some(names, 3) or 'none'}). "
+            "Name each map as its scene, or select the scenes that have one."
+        )
+    return [found[label] for label in labels]
+
+
+def matches(labels: list[str], names: Collection[str], source: object) -> dict[str, str]:
     """Each label's own name; or else the one that ends most like it, if no other name or label ends so."""
     exact = defaultdict(list)
     for name in names:
@@ -116,10 +126,4 @@ def _matched(labels: list[str], names: Collection[str], source: object) -> list[
             )
         return found[0]
 
-    matches = {label: match for label in labels if (match := find(label)) is not None}
-    if missing := [label for label in labels if label not in matches]:
-        raise InputError(
-            f"{source} has no map for scene {some(missing)} (it has {some(names, 3) or 'none'}). "
-            "Name each map as its scene, or select the scenes that have one."
-        )
-    return [matches[label] for label in labels]
+    return {label: match for label in labels if (match := find(label)) is not None}

@@ -12,7 +12,7 @@ from msgaze.core.errors import InputError, reading, some
 from msgaze.core.graphs import tokenize
 from msgaze.core.names import PathLike
 from msgaze.imaging.resample import resize_to, resized_map
-from msgaze.readers.map_files import find_maps
+from msgaze.readers.map_files import MapFile, find_maps
 from msgaze.store.location import Location, StorageOptions, stamp
 from msgaze.store.open import open_store
 
@@ -49,14 +49,18 @@ def read_maps(
     DataArray (scene, y, x)
         The maps, named after `path`. Integer images are scaled to 0..1. A store's maps keep their further dims.
     """
-    table = schema.scenes(like)
     place = Location.of(path, storage_options)
     if place.root.endswith(".zarr") or not place.is_local or _is_zarr(place):
         maps = _from_store(place, variable)
         return _fitted(maps, like, path, resize)
 
-    files = find_maps(path, table["label"], variable)
-    for file, (label, *size) in zip(files, table.tolist(), strict=True):
+    maps = maps_of(find_maps(path, schema.scenes(like)["label"], variable), like, resize)
+    return maps.rename(Path(place.root).stem if Path(place.root).is_file() else Path(place.root).name)
+
+
+def maps_of(files: list[MapFile], like: xr.Dataset, resize: bool) -> xr.DataArray:
+    """Lazy maps from a file for each scene of `like`."""
+    for file, (label, *size) in zip(files, schema.scenes(like).tolist(), strict=True):
         if file.shape != tuple(size) and not resize:
             wrong = schema.size_mismatch(file.name, file.shape, label, size)
             raise InputError(f"{wrong} Pass --resize (resize=True) to scale it.")
@@ -69,7 +73,7 @@ def read_maps(
     )
     if learnt := _learnt([file.file for file in files]):
         maps.coords[schema.LEARNT + tokenize(learnt)[:6]] = source.dims, np.reshape(learnt, source.shape)
-    return maps.rename(Path(place.root).stem if Path(place.root).is_file() else Path(place.root).name)
+    return maps
 
 
 def _read_map(_stamp: str, scene: blocks.Scene, out: np.ndarray, file: np.ndarray) -> None:

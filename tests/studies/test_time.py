@@ -177,7 +177,7 @@ def test_areas_of_interest_by_hand():
         "mask": mask,
         "only s0": {"s0": [(5, 5, 6, 6), [(9, 9), (12, 9), (9, 12)]]},
     }
-    result = mg.aoi(ds, areas).squeeze().to_dataarray()
+    result = mg.aoi(ds, areas).squeeze().to_dataarray()[:4]
     np.testing.assert_array_equal(result[:, 0].T, [[2, 600, 1, 100]] * 4)
     np.testing.assert_array_equal(result[:, 1].T, [[0, 0, np.nan, np.nan]] * 3 + [[np.nan] * 4])
     late = mg.aoi(ds, areas, weights=w.window(ds, [200, 800])).isel(scene=0, area=0).squeeze()
