@@ -1,4 +1,4 @@
-"""Commands about when, and in which areas, people look."""
+"""Commands about how people look: when, where, along which paths and with what pupils."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,6 +76,42 @@ def contrast(
     show.table(f"The scenes whose {name} differs most:", mg.largest_differences(scores).to_dataset("truth"))
 
 
+def scanpaths(
+    store: o.Store,
+    scenes: o.Scenes = None,
+    method: Annotated[o.Choice, Option(help="multimatch or scanmatch.")] = "multimatch",
+    between: Annotated[o.Choice, Option(help="observer or task.")] = "observer",
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure how alike the scanpaths on each scene are, in all pairs."""
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        return mg.scanpath_similarity(ds, method, between=between)
+
+    tabulate(store, scenes, results, out, overwrite, workers, scheduler)
+
+
+def pupil(
+    store: o.Store,
+    scenes: o.Scenes = None,
+    edges: Annotated[str | None, Option(metavar="N,N,...", help="The edges of windows in ms.")] = None,
+    baseline: Annotated[str, Option(metavar="N,N", help="When the baseline is taken, in ms.")] = "0,200",
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Measure pupil size against a baseline, and count blinks."""
+
+    def results(ds: "xr.Dataset") -> "xr.Dataset":
+        return mg.pupil(ds, o.numbers(edges), baseline_ms=o.numbers(baseline))
+
+    tabulate(store, scenes, results, out, overwrite, workers, scheduler)
+
+
 def aoi(
     store: o.Store,
     areas: Annotated[
@@ -83,7 +119,14 @@ def aoi(
     ],
     scenes: o.Scenes = None,
     measures: Annotated[
-        str | None, Option(metavar="A,B", help="From count, dwell_ms, first_index, first_ms.")
+        str | None,
+        Option(
+            metavar="A,B",
+            help="From count, dwell_ms, dwell_share, visits, first_index, first_ms, first_duration_ms and transitions.",
+        ),
+    ] = None,
+    pattern: Annotated[
+        str | None, Option(help="How the masks are named, such as {scene}_{area}.png.")
     ] = None,
     estimate_onsets: EstimateOnsets = False,
     weights: o.Weightings = None,
@@ -93,16 +136,16 @@ def aoi(
     workers: o.Workers = None,
     scheduler: o.Scheduler = None,
 ) -> None:
-    """Measure dwell time, count and time to first fixation in areas of interest."""
+    """Measure dwell time, visits, first fixations and transitions in areas of interest."""
 
     def results(ds: "xr.Dataset") -> "xr.Dataset":
-        # A table may have rows, and whole areas, for scenes that are not chosen.
-        read = mg.read_areas(areas, like=ds if areas.is_dir() else o.study(store, None), resize=resize)
-        chosen = set(ds["scene"].values)
-        shapes = {n: a for n, a in read.items() if not isinstance(a, dict) or chosen & set(a)} or read
+        from msgaze.gaze.areas import present
+
+        # There may be rows, masks and whole areas for scenes that are not chosen.
+        read = mg.read_areas(areas, like=o.study(store, None), pattern=pattern, resize=resize)
         return mg.aoi(
             ds,
-            shapes,
+            present(read, ds),
             weights=o.weightings(ds, weights),
             measures=o.names(measures),
             estimate_onsets=estimate_onsets,

@@ -90,6 +90,17 @@ GAZE_FIXATION = Variable(
     fill=-1,
     remedy=_NO_LABELS,
 )
+PUPILS = {
+    kind: Variable(f"gaze_pupil_{kind}", _SAMPLE, description, units, "float32")
+    for kind, description, units in (
+        ("mm", "pupil diameter", "mm"),
+        ("px", "pupil diameter in the camera's image", "px"),
+        ("diameter", "pupil diameter in the tracker's own unit", ""),
+        ("area", "pupil area in the tracker's own unit", ""),
+        ("size", "pupil size, which may be a diameter or an area", ""),
+    )
+}
+"""A variable for each unit, so that joining studies cannot mix them."""
 FIXATION_X = Variable("fixation_x", _FIXATION, "position from the left edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_Y = Variable("fixation_y", _FIXATION, "position from the top edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_ONSET = Variable(
@@ -108,6 +119,8 @@ FIXATION_DURATION = Variable(
 )
 RECORDED = Variable("recorded", TRIAL, "whether the trial took place", dtype="bool", fill=False)
 EXCLUDED = Variable("excluded", TRIAL, "whether a quality rule took the trial out", dtype="bool", fill=False)
+DRIFT_X = Variable("drift_x", TRIAL, "the offset that was subtracted from x", "px")
+DRIFT_Y = Variable("drift_y", TRIAL, "the offset that was subtracted from y", "px")
 HEATMAP = Variable("heatmap", (*TRIAL, *PLANE), "fixation weight per pixel", dtype="float32")
 HEIGHT = Variable("height", ("scene",), "image height", "px", "int64")
 WIDTH = Variable("width", ("scene",), "image width", "px", "int64")
@@ -123,7 +136,7 @@ TOOK_PLACE = Variable(
     "took_place", TRIAL, "whether there is a trial behind this score", dtype="bool", fill=False
 )
 
-VARIABLES = {v.name: v for v in list(globals().values()) if isinstance(v, Variable)}
+VARIABLES = {v.name: v for v in [*globals().values(), *PUPILS.values()] if isinstance(v, Variable)}
 
 
 def check_limits(sizes: Mapping[Any, int], what: object) -> None:

@@ -69,7 +69,7 @@ def resize(
         return resize_to(data, like)
     result = data.drop_dims(schema.PLANE, errors="ignore").assign_coords(like.coords)
     for name, array in data.items():
-        if name in ("gaze_x", "fixation_x", "gaze_y", "fixation_y"):
+        if name in ("gaze_x", "fixation_x", "gaze_y", "fixation_y", "drift_x", "drift_y"):
             result[name] = array.variable * (across if name.endswith("x") else down).variable
         elif set(schema.PLANE) <= set(array.dims) and not (name == "heatmap" and "fixation_x" in data):
             result[name] = resize_to(array, like)

@@ -14,7 +14,15 @@ import xarray as xr
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, some
 from msgaze.core.names import PathLike, natural
-from msgaze.readers.folders import Names, by_label, compile_pattern, list_files, without_extension
+from msgaze.readers.folders import (
+    LABELS_FILE,
+    Names,
+    by_label,
+    compile_pattern,
+    list_files,
+    relabelled,
+    without_extension,
+)
 from msgaze.readers.images import formats
 from msgaze.readers.images.header import Header, scaled
 from msgaze.store.chunks import full_scale, to_unit
@@ -127,7 +135,10 @@ def read_images(
     headers = {without_extension(name) for name in files if name.lower().endswith(".hdr")}
     others = [name for name in others if name.rpartition(".")[0] not in headers and name not in headers]
     if pattern is None:
-        labelled = by_label(files)
+        labelled, others = (
+            relabelled(by_label(files), folder),
+            [name for name in others if name != LABELS_FILE],
+        )
         if only and (wanted := set(map(partial(Names(labelled).find, source=folder), only)) - {None}):
             others += [label for label in labelled if label not in wanted]
             labelled = {label: path for label, path in labelled.items() if label in wanted}

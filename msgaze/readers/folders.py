@@ -1,5 +1,6 @@
 """Finding files in folders, and matching the names that users write to scene labels."""
 
+import json
 import os
 import re
 import unicodedata
@@ -8,10 +9,12 @@ from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgaze.core.errors import InputError, some
+from msgaze.core.errors import InputError, reading, some
 from msgaze.core.names import PathLike, natural
 from msgaze.readers.images.formats import FORMATS
 
+LABELS_FILE = "msgaze-scenes.json"
+"""Beside exported images: the labels of the scenes whose files had to be named otherwise."""
 _MEDIA = (*FORMATS, ".gif", ".webp", ".raw", ".avi", ".mp4", ".wmv", ".mov")
 
 
@@ -58,6 +61,18 @@ def by_label(files: dict[str, Path]) -> dict[str, Path]:
         if (other := labelled.setdefault(label := without_extension(name), path)) != path:
             raise InputError(f"{other} and {path.name} are both scene {label}. Remove or rename one.")
     return labelled
+
+
+def relabelled(labelled: dict[str, Path], folder: PathLike) -> dict[str, Path]:
+    """Files under the labels that their folder's `LABELS_FILE` gives them, where it has one."""
+    if not (file := Path(folder, LABELS_FILE).expanduser()).is_file():
+        return labelled
+    with reading(file, "a list of labels"):
+        labels = json.loads(file.read_bytes())
+        renamed = {str(labels.get(name, name)): path for name, path in labelled.items()}
+    if len(renamed) < len(labelled):
+        raise InputError(f"{file} gives two images one label. Correct or remove it.")
+    return {label: renamed[label] for label in sorted(renamed, key=natural)}
 
 
 def compile_pattern(pattern: str, fields: Collection[str] | None = None, needed: str = "") -> re.Pattern[str]:

@@ -14,7 +14,7 @@ from msgaze.core.names import PathLike, natural
 from msgaze.gaze.screen import Screen
 from msgaze.readers.folders import without_extension
 from msgaze.readers.parts import Parts
-from msgaze.readers.trackers import doubles, units
+from msgaze.readers.trackers import doubles, physio, pupils, units
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.hints import DecimalMark, Eyes, Options, TimeUnit, Unit
 from msgaze.readers.trackers.placing import as_far_as_known
@@ -79,6 +79,7 @@ def read_gaze(
     -------
     DataFrame
         The columns observer, task, scene, t, x, y and event, and `fixation` where the tracker numbers them.
+        Pupil size is named by its unit: pupil_mm, pupil_px, pupil_diameter, pupil_area or pupil_size.
         t is in ms from the image's onset. x and y are NaN where gaze was lost, and are image pixels where the
         file says how the image was placed; otherwise they are screen pixels, for `from_gaze` to place. A file
         that names no observer or image lends its own name. A second viewing of an image gets the task "free#2".
@@ -100,7 +101,8 @@ def read_gaze(
         ignore,
     )
     recordings = []
-    for first, *others in recordings_in([Path(path)]):
+    found = recordings_in([Path(path)])
+    for first, *others in [files for files in found if not physio.lists_fixations(files[0])] or found:
         recording = without_ignored(read(first, "samples", replace(options, companions=others)), ignore)
         units.check_positions(recording)
         recordings.append(as_far_as_known(recording, screen))
@@ -126,7 +128,7 @@ def from_gaze(
     ----------
     table
         Needs the columns t, x and y, with NaN for lost gaze. observer, task, scene, event and fixation are
-        optional, as is trial, which tells two viewings of an image apart.
+        optional, as is trial, which tells two viewings of an image apart, and pupil size as `read_gaze` names it.
     size
         The images' (height, width) in pixels, or that for each scene.
     px_per_degree
@@ -142,8 +144,8 @@ def from_gaze(
     -------
     Dataset
         gaze_x and gaze_y in image pixels and gaze_t in ms, over (scene, observer, task, sample) and padded with
-        NaN; gaze_event and gaze_fixation likewise, where the table has events; and `recorded` over
-        (scene, observer, task).
+        NaN; gaze_event and gaze_fixation likewise, where the table has events, and gaze_pupil_mm or its
+        like; and `recorded` over (scene, observer, task).
     """
     if missing := [name for name in "txy" if name not in table]:
         raise InputError(f"The table has no column {some(missing)}. It has {some(table.columns, 12)}.")
@@ -165,6 +167,9 @@ def from_gaze(
     samples = {name: table[name].to_numpy(float, na_value=np.nan)[order] for name in "txy"}
     samples["t"] *= units.MS[choose("time unit", time_unit or "ms", units.MS)]
     samples["row"] = table.index.to_numpy()[order]
+    for name in table.columns.intersection(list(pupils.COLUMNS)):
+        sizes = table[name].to_numpy(np.float32, na_value=np.nan)[order]
+        samples[name] = np.where(sizes > 0, sizes, np.nan)
     if "event" in table and (event := rec.event_codes(table["event"])[order]).any():
         numbers = (
             table["fixation"].fillna(-1).to_numpy(np.int32)[order]

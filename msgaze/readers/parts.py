@@ -15,7 +15,7 @@ from msgaze.gaze.screen import Screen
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.readers import ragged
 from msgaze.readers.folders import Names, is_ignored
-from msgaze.readers.trackers import doubles, units
+from msgaze.readers.trackers import doubles, pupils, units
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.placing import screen_of, to_image_pixels
 from msgaze.readers.trials import FIXATION_COLUMNS, Grid, codes, in_viewing_order, separate_repeats
@@ -88,7 +88,10 @@ class Parts:
             recording = recording if beyond.mean() > 0.25 else replace(recording, frame="image")
         zoom = to_image_pixels(recording, size, screen, self.px_per_degree)
         self.notes += _swapped(recording, size) if recording.frame_assumed else []
-        if screen and screen.px_per_degree:
+        if "px_per_degree" in recording.trials:
+            stated = recording.trials["px_per_degree"].to_numpy()
+            self._shown.append(pd.DataFrame({"zoom": 1.0, "degree": stated}, scene.astype(str)))
+        elif screen and screen.px_per_degree:
             self._shown.append(
                 pd.DataFrame({"zoom": zoom, "degree": screen.px_per_degree}, scene.astype(str))
             )
@@ -104,6 +107,8 @@ class Parts:
     def _add(self, listed: rec.Recording) -> None:
         self.notes += listed.notes
         table, source = listed.to_fixations(), listed.source
+        if "unordered" in table:
+            self.settings["fixation_order"] = "unknown"
         table = table.assign(scene=self._labels(table, source)).dropna(subset="scene")
         table, repeats = separate_repeats(table)
         if repeats:
@@ -138,7 +143,7 @@ class Parts:
         """One dataset. The recordings are used up, so that their samples are never held twice."""
         ds = self._with_degrees(self.scenes).assign_attrs(self.settings)
         doubles.refuse_doubled_trials(self.recordings)
-        trials = [r.trials[[*schema.TRIAL, "n"]] for r in self.recordings]
+        trials = [r.trials.filter([*schema.TRIAL, "n", "drift_x", "drift_y"]) for r in self.recordings]
         if trials:
             joined, repeats = separate_repeats(
                 pd.concat(trials).assign(trial=lambda table: np.arange(len(table)))
@@ -149,6 +154,7 @@ class Parts:
             return ds
         grid = Grid.of(ds["scene"].values, tables)
         variables = {"recorded": schema.RECORDED.make(grid.recorded(tables))}
+        variables |= self._drift(grid, trials)
         if trials:
             self._add_own_fixations(grid, trials[0])
         if self.fixations:
@@ -160,6 +166,15 @@ class Parts:
         if len(unseen := ds["scene"].values[~ds["recorded"].values.any(axis=(1, 2))]):
             self.notes.append(f"{len(unseen):,} scenes have no gaze: {some(unseen)}")
         return with_heatmap(ds)
+
+    def _drift(self, grid: Grid, trials: list[pd.DataFrame]) -> dict[str, xr.Variable]:
+        """The corrections that an export of msgaze's has had."""
+        variables: dict[str, xr.Variable] = {}
+        for table in (*self.fixations, *trials):
+            for v in (v for v in (schema.DRIFT_X, schema.DRIFT_Y) if v.name in table):
+                drift = variables.setdefault(v.name, v.make(np.full(grid.shape, np.nan)))
+                drift.values.flat[grid.trials(table)] = table[v.name].to_numpy()
+        return variables
 
     def _add_own_fixations(self, grid: Grid, trials: pd.DataFrame) -> None:
         """Take the fixations that a tracker states beside its samples, in the trials that no table covers."""
@@ -176,9 +191,10 @@ class Parts:
 
     def _about_observers(self, ds: xr.Dataset) -> dict[str, xr.Variable]:
         """A coordinate for each fact that the files give about their observers: numbers, or else text."""
-        if not self.recordings:
+        tables = [*(r.trials for r in self.recordings), *self.fixations]
+        if not (tables := [t for t in tables if any(name.startswith(rec.ABOUT) for name in t)]):
             return {}
-        facts = pd.concat([r.trials.filter(regex=f"^observer$|^{rec.ABOUT}") for r in self.recordings])
+        facts = pd.concat([table.filter(regex=f"^observer$|^{rec.ABOUT}") for table in tables])
         facts, who = (
             facts.groupby(facts.pop("observer").astype(str).to_numpy()).first(),
             ds.get("person", ds["observer"]),
@@ -189,11 +205,9 @@ class Parts:
                 pd.to_numeric(texts, errors="coerce"),
                 column.removeprefix(rec.ABOUT).replace("/", "_"),
             )
-            values = (
-                numbers.to_numpy(float)
-                if numbers.count() == texts.count()
-                else schema.labels(texts.fillna(""))
-            )
+            coded = texts.dropna().astype(str).str.match(r"0\d").any()  # 007 is not 7.
+            numeric = numbers.count() == texts.count() and not coded
+            values = numbers.to_numpy(float) if numeric else schema.labels(texts.fillna(""))
             taken = name in schema.VARIABLES or name in {
                 dim for v in schema.VARIABLES.values() for dim in v.dims
             }
@@ -224,6 +238,7 @@ class Parts:
 
     def _padded_samples(self, grid: Grid, trials: pd.DataFrame) -> dict[str, xr.Variable]:
         counts, columns = trials["n"].to_numpy(), {}
+        pupils.fill_in([r.samples for r in self.recordings])
         for name, variable in rec.COLUMNS.items():
             if all(name in r.samples for r in self.recordings):
                 parts = [r.samples.pop(name) for r in self.recordings]

@@ -209,6 +209,8 @@ def _samples(gaze: Any, number: int, labels: dict[str, Any]) -> pd.DataFrame:
     table = pd.DataFrame(
         {"t": rows["time"].to_numpy().astype(float), "x": x, "y": y, "observer": str(number)}
     )
+    if "pupil" in rows.columns and rows["pupil"].dtype.is_numeric():  # pymovements keeps no unit for it.
+        table["pupil_size"] = rows["pupil"].cast(float).to_numpy()
     known = dict(gaze.metadata or {}) | {name: rows[name] for name in rows.columns}
     for role, names in labels.items():
         if names:

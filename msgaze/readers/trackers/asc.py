@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from msgaze.core.errors import InputError, reading
 from msgaze.readers.tables.cells import NumberReader
 from msgaze.readers.tables.delimited import encoding_of, open_bytes
+from msgaze.readers.trackers import pupils
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.hints import Options
 
@@ -33,6 +34,7 @@ class Block:
     space: dict[str, str] = field(default_factory=dict)
     rate: float = 0
     prescaler: float = 1
+    pupil: str = "size"  # Or "area" or "diameter", where the file says so.
     end: float = np.inf
     end_row: float = np.inf
     n: int = 0
@@ -116,6 +118,8 @@ class Asc:
                 block.end, block.end_row = _number(rest[0]), row
             elif word == b"PRESCALER":
                 block.prescaler = _number(rest[0])
+            elif word == b"PUPIL" and rest[:1] in ([b"AREA"], [b"DIAMETER"]):
+                block.pupil = rest[0].decode().lower()
             elif word in (b"SAMPLES", b"EVENTS"):
                 what = word.decode()
                 block.eyes[what], block.space[what] = _eyes(rest) or block.eyes[what], rest[0].decode()
@@ -131,7 +135,7 @@ class Asc:
         if not (len(rows) and chosen):
             return
         self.refuse_other_space(block, "SAMPLES")
-        cells = pc.ascii_split_whitespace(lines.cast(pa.string()), max_splits=3 * len(eyes))
+        cells = pc.ascii_split_whitespace(lines.cast(pa.string()), max_splits=3 * len(eyes) + 1)
         if (short := pc.list_value_length(cells).to_numpy() <= 3 * len(eyes)).any():
             raise self._damaged(rows[np.argmax(short)])
 
@@ -143,7 +147,10 @@ class Asc:
         for eye in chosen:
             x, y = (column(3 * eyes.index(eye) + i, axis) for i, axis in enumerate("xy", 1))
             positions.append((np.where(np.abs(x) < _LOST, x, np.nan) / block.prescaler, y / block.prescaler))
-        for name, values in (rec.join_eyes(positions) | {"t": column(0, "the time"), "row": rows}).items():
+        sizes = pupils.apart([column(3 * eyes.index(eye) + 3, "the pupil") for eye in chosen])
+        for name, values in (
+            rec.join_eyes(positions) | sizes | {"t": column(0, "the time"), "row": rows}
+        ).items():
             self._parts[name].append(values)
         block.n += len(rows)
 

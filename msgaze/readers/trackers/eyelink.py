@@ -14,7 +14,7 @@ import pandas as pd
 from msgaze.core.errors import InputError, some
 from msgaze.gaze.screen import Screen
 from msgaze.readers.folders import is_ignored, without_extension
-from msgaze.readers.trackers import doubles, timeline
+from msgaze.readers.trackers import doubles, pupils, timeline
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.asc import Asc, Message
 from msgaze.readers.trackers.hints import ListsFixations, Options
@@ -48,10 +48,12 @@ def read_samples(path: Path, options: Options) -> rec.Recording:
             f"{path} holds no samples of the chosen eye. Convert the EDF file again, with samples."
         )
     counts = np.array([block.n for block in asc.blocks if block.n])
-    eyes = rec.apply_eye_rule(asc.samples, options.eyes, np.cumsum(counts) - counts, np.arange(len(counts)))
+    runs = np.cumsum(counts) - counts, np.arange(len(counts))
+    eyes, dropped = rec.apply_eye_rule(asc.samples, options.eyes, *runs, [path.name] * len(counts))
+    pupils.join(asc.samples, [block.pupil for block in asc.blocks if block.n], *runs)
     samples = asc.samples | timeline.label(asc.samples["t"], events, np.bitwise_count(eyes))
     asc.samples.clear()
-    screen, notes = _screen(asc), [f"{path.name}: read as EyeLink"]
+    screen, notes = _screen(asc), [f"{path.name}: read as EyeLink", *dropped]
     recording = rec.Recording(str(path), samples, pd.DataFrame(), notes=notes, screen=screen)
     recording = timeline.cut_samples(recording, _showings(asc, screen, options))
     if all(block.rate <= 1000 for block in asc.blocks):

@@ -13,7 +13,7 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, choose, some
 from msgaze.readers.folders import compile_pattern, is_ignored
 from msgaze.readers.tables.table import NoHeader, sheet_names
-from msgaze.readers.trackers import bids, fixation_header, fixation_tables, sample_tables
+from msgaze.readers.trackers import fixation_header, fixation_tables, physio, sample_tables
 from msgaze.readers.trackers.columns import Columns
 from msgaze.readers.trackers.hints import ListsFixations, Options
 from msgaze.readers.trackers.recording import EYE_RULES, Recording, in_trial_order, join, with_labels
@@ -25,8 +25,8 @@ _NEARLY = 3  # A sheet with this many of the columns may be a faulty table, and 
 
 def recordings_in(paths: Iterable[Path]) -> list[list[Path]]:
     """The files of each recording. A folder stands for the BIDS dataset in it."""
-    return bids.together(
-        file for path in paths for file in (bids.files_in(path) if path.is_dir() else [path])
+    return physio.together(
+        file for path in paths for file in (physio.files_in(path) if path.is_dir() else [path])
     )
 
 
@@ -39,7 +39,8 @@ def read(path: Path, kind: Kind, options: Options) -> Recording:
     if name.suffix.lower() == ".edf":
         raise InputError(f"{path} is EyeLink's binary format. Convert it to ASC with SR Research's edf2asc.")
     named = (k for k, f in FORMATS.items() if f.name and re.fullmatch(f.name, name.name, re.IGNORECASE))
-    format = choose("format", options.format, FORMATS) if options.format else next(named, None)
+    known = next(named, "bids" if physio.lists_fixations(path) else None)
+    format = choose("format", options.format, FORMATS) if options.format else known
     reader = getattr(FORMATS[format], kind) if format else None
     if format and reader is None:
         if kind == "samples":

@@ -12,6 +12,7 @@ from msgaze.core import schema
 from msgaze.core.errors import InputError, some
 from msgaze.gaze.screen import Screen
 from msgaze.readers.tables import key
+from msgaze.readers.trackers import pupils
 from msgaze.readers.trackers.hints import Eyes
 from msgaze.readers.trials import separate_repeats
 
@@ -21,11 +22,13 @@ COLUMNS = {
     "t": schema.GAZE_T,
     "event": schema.GAZE_EVENT,
     "fixation": schema.GAZE_FIXATION,
+    **pupils.COLUMNS,
 }
 EYE_RULES = get_args(Eyes)
-FIXATION, OTHER = schema.EVENTS.index("fixation"), schema.EVENTS.index("other")
+FIXATION, BLINK, OTHER = map(schema.EVENTS.index, ("fixation", "blink", "other"))
 PLACE = ("media_x", "media_y", "media_width", "media_height", "image_width", "image_height")
 ABOUT = "about_"
+_MUCH_GAZE = 0.1  # From this share of the samples that have any eye, it is said that they lack the other.
 _SIDE = re.compile(r"\b([lr])(?:eft|ight)?$")
 
 
@@ -113,7 +116,7 @@ class Recording:
         }
         n = len(self.samples["t"])
         event = pd.Categorical.from_codes(self.samples.get("event", np.zeros(n, np.int8)), schema.EVENTS)
-        numbers = {"fixation": self.samples["fixation"]} if "fixation" in self.samples else {}
+        numbers = {name: self.samples[name] for name in ("fixation", *pupils.COLUMNS) if name in self.samples}
         return pd.DataFrame(
             labels | {name: self.samples[name] for name in "txy"} | {"event": event} | numbers, copy=False
         )
@@ -127,6 +130,7 @@ def join(recordings: Sequence[Recording]) -> Recording:
     """Recordings in one frame as one, with the columns that all have."""
     if len(recordings) == 1:
         return recordings[0]
+    pupils.fill_in([r.samples for r in recordings])
     names = [name for name in recordings[0].samples if all(name in r.samples for r in recordings)]
     samples = {name: np.concatenate([r.samples.pop(name) for r in recordings]) for name in names}
     return replace(recordings[0], samples=samples, trials=pd.concat([r.trials for r in recordings]))
@@ -199,19 +203,29 @@ def join_eyes(eyes: Sequence[tuple[np.ndarray, np.ndarray]]) -> dict[str, np.nda
 
 
 def apply_eye_rule(
-    samples: dict[str, np.ndarray], rule: str, starts: np.ndarray, groups: np.ndarray
-) -> np.ndarray:
+    samples: dict[str, np.ndarray], rule: str, starts: np.ndarray, groups: np.ndarray, whose: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
     """Under "both", lose the samples that lack an eye which their group has recorded at all.
 
-    Each run of samples has a start and a group. Returns the bits of those eyes for each sample.
+    Each run of samples has a start and a group, and `whose` names it in a note. Returns the bits of those eyes for each
+    sample, and a note for each name that loses much gaze.
     """
     seen, recorded = samples.pop("seen"), np.zeros(groups.max() + 1, np.uint8)
     np.bitwise_or.at(recorded, groups, np.bitwise_or.reduceat(seen, starts))
-    expected = np.repeat(recorded[groups], np.diff(starts, append=len(seen)))
-    if rule == "both":
-        lost = seen != expected
-        samples["x"][lost] = samples["y"][lost] = np.nan
-    return expected
+    counts = np.diff(starts, append=len(seen))
+    expected = np.repeat(recorded[groups], counts)
+    if rule != "both":
+        return expected, []
+    halves = (seen != expected) & (seen != 0)
+    samples["x"][halves] = samples["y"][halves] = np.nan
+    who, names = pd.factorize(np.asarray(whose, object))
+    one, any_eye = (np.bincount(who, np.add.reduceat(v, starts, dtype=np.int64)) for v in (halves, seen != 0))
+    return expected, [
+        f"{name}: {(valid - dropped) / n:.1%} of the samples are valid in both eyes, but {valid / n:.1%} in at least "
+        'one. To keep those, set eyes = "any" under [[gaze]] in a recipe.'
+        for name, dropped, valid, n in zip(names, one, any_eye, np.bincount(who, counts), strict=True)
+        if dropped > _MUCH_GAZE * valid
+    ]
 
 
 def backwards(source: object, row: object = None) -> InputError:

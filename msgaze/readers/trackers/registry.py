@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from msgaze.readers.trackers import bids, coco, eyelink, lund
+from msgaze.readers.trackers import coco, eyelink, lund, physio, pupils
 from msgaze.readers.trackers.columns import OBSERVER, Columns
 from msgaze.readers.trackers.hints import Options
 from msgaze.readers.trackers.recording import Recording
@@ -47,6 +47,7 @@ _STUDIO = {
     "media_y": "MediaPosY",
     "media_width": "MediaWidth",
     "media_height": "MediaHeight",
+    **pupils.names("Left", "Right", mm="Pupil{eye}"),
 }
 _BEGAZE = {"observer": "Participant", "scene": "Stimulus", "trial": "Trial"}
 _VIEWER = {
@@ -90,6 +91,8 @@ FORMATS = {
                 "media_height": "Presented Media height",
                 "image_width": "Original Media width",
                 "image_height": "Original Media height",
+                **pupils.names("left", "right", mm="Pupil diameter {eye}"),
+                "pupil_mm": "Pupil diameter filtered",
             },
             time_unit=None,
             kind="Eye Tracker",
@@ -119,6 +122,7 @@ FORMATS = {
                 **_both("{eye}GazePos2d{axis}", "L", "R"),
                 "left_valid": "LValidity",
                 "right_valid": "RValidity",
+                **pupils.names("L", "R", mm="{eye}PupilDm"),
             },
             unit="norm",
             valid=("0", "1"),
@@ -137,6 +141,7 @@ FORMATS = {
                 ),
                 "left_valid": "left_gaze_point_validity",
                 "right_valid": "right_gaze_point_validity",
+                **pupils.names("left", "right", mm="{eye}_pupil_diameter", found="{eye}_pupil_validity"),
             },
             time_unit="us",
             unit="norm",
@@ -156,6 +161,8 @@ FORMATS = {
                 "own_y": "FPOGY",
                 "own_onset": "FPOGS",
                 "own_duration": "FPOGD",
+                **pupils.names("L", "R", mm="{eye}PMM", px="{eye}PD", found="{eye}PMMV|{eye}PV"),
+                "blink": "BKID",
             },
             time_unit="s",
             unit="norm",
@@ -187,6 +194,13 @@ FORMATS = {
                 "left_event": "L Event Info",
                 "right_event": "R Event Info",
                 "event": "B Event Info",
+                **pupils.names(
+                    "L",
+                    "R",
+                    mm="{eye} Mapped Diameter|{eye} Pupil Diameter",
+                    px="{eye} Dia|{eye} Diam|{eye} Dia X",
+                    area="{eye} Area",
+                ),
                 "kind": "Type",
                 "scene": "Stimulus",
                 "trial": "Trial",
@@ -225,6 +239,8 @@ FORMATS = {
                 "left_event": "Category Left",
                 "right_event": "Category Right",
                 "event": "Category Binocular",
+                **pupils.names("Left", "Right", mm="Pupil Diameter {eye}"),
+                "pupil_mm": "Pupil Diameter Binocular",
                 "kind": "Category Group",
                 **_BEGAZE,
             },
@@ -257,6 +273,10 @@ FORMATS = {
                 "left_fixation": "LEFT_FIX_INDEX",
                 "right_fixation": "RIGHT_FIX_INDEX",
                 "sync": "SAMPLE_MESSAGE",
+                **pupils.names("LEFT", "RIGHT", size="{eye}_PUPIL_SIZE"),
+                "pupil_size": "AVERAGE_PUPIL_SIZE",
+                "left_blink": "LEFT_IN_BLINK",
+                "right_blink": "RIGHT_IN_BLINK",
                 **_VIEWER,
             },
             not_media=(".", "undefined"),
@@ -336,7 +356,7 @@ FORMATS = {
             clock=True,
         ),
     ),
-    "bids": Format("BIDS", bids.read_samples, name=bids.NAME),
+    "bids": Format("BIDS", physio.read_samples, physio.read_fixations, physio.NAME),
     "coco": Format("COCO scanpaths", fixations=coco.read_fixations, name=r".*\.json"),
     "lund": Format("a Lund recording", lund.read_samples, name=r".*\.mat"),
     # Last, as it is what any other table is taken for.
@@ -348,6 +368,9 @@ FORMATS = {
                 **_xy("{axis}|gaze_{axis}|position|gaze_position"),
                 **_PLAIN,
                 **{role: role for role in ("trial", "event", "fixation", "valid", "eye")},
+                "pupil_diameter": "pupil_diameter",
+                "pupil_area": "pupil_area",
+                "pupil_size": "pupil_size|pupil",
             },
             plain=True,
             origin=None,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from msgaze.core.errors import choose, some
 from msgaze.readers.tables import Unrecognised, key
+from msgaze.readers.trackers import pupils
 from msgaze.readers.trackers.columns import PIXELS, Columns, Header, Layout, not_in_pixels
 from msgaze.readers.trackers.recording import PLACE
 
@@ -12,6 +13,8 @@ EYES = ("left_", "right_", "")
 """Prefixes of roles. The bare `x` and `y` are used where the eyes are not given apart."""
 OWN = ("own_x", "own_y", "own_onset", "own_duration")
 _POSITIONS = tuple(eye + axis for eye in EYES for axis in "xy")
+PUPILS = tuple(eye + name for eye in EYES for name in pupils.COLUMNS)
+BLINKS = tuple(f"{eye}blink" for eye in EYES)
 TEXTS = (
     *(
         "observer",
@@ -26,7 +29,7 @@ TEXTS = (
         "sync",
         "eye",
     ),
-    *(eye + role for eye in EYES for role in ("valid", "event")),
+    *(eye + role for eye in EYES for role in ("valid", "event", "pupil_found")),
 )
 NUMBERS = (
     "t",
@@ -37,7 +40,14 @@ NUMBERS = (
     "period",
     *OWN,
     *PLACE,
+    *PUPILS,
+    *BLINKS,
 )
+_BESIDES = {
+    *PUPILS,
+    *BLINKS,
+    *(f"{eye}pupil_found" for eye in EYES),
+}  # Roles that only settle a tie between formats.
 # Names that any table may have, and that therefore speak for no tracker.
 _COMMON = {
     "time",
@@ -71,7 +81,10 @@ def recognise(names: list[str], formats: Mapping[str, Columns], mapped: Mapping[
     usable = [
         t for t, (columns, found) in options.items() if eyes_of(found) and set(columns.marks) <= set(found)
     ]
-    title = max(usable or options, key=lambda t: (len(options[t][1]), bool(mapped) and t == plain))
+    title = max(
+        usable or options,
+        key=lambda t: (len(options[t][1].keys() - _BESIDES), bool(mapped) and t == plain, len(options[t][1])),
+    )
     columns, found = options[title]
     if unknown := [mapped[role] for role, at in given.items() if not at]:
         raise Unrecognised(f"there is no column {some(map(repr, unknown))}. Correct `columns`.", len(found))
@@ -99,7 +112,7 @@ def recognise(names: list[str], formats: Mapping[str, Columns], mapped: Mapping[
 
 
 def _is_hinted(header: Header, columns: Columns) -> bool:
-    names = "|".join(columns.names.values()).split("|")
+    names = "|".join(names for role, names in columns.names.items() if role not in _BESIDES).split("|")
     return any(key(name) not in _COMMON and header.find(name) for name in names)
 
 
@@ -110,6 +123,7 @@ def _find(
     taken = {i for at in given.values() for i in at}
     eyes = {role[:-1] for role in given if role in _POSITIONS}
     replaced = (*OWN, *(role for role in _POSITIONS if role[:-1] not in eyes)) if eyes else ()
+    replaced += PUPILS if given.keys() & PUPILS else ()
     named = {
         role: header.find(names, role in NUMBERS)
         for role, names in columns.names.items()

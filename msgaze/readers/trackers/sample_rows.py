@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from msgaze.core.errors import InputError
+from msgaze.readers.trackers import pupils
 from msgaze.readers.trackers.recording import eye_sides
 
-_PER_EYE = ["x", "y", "valid", "event", "fixation"]
+_PER_EYE = ["x", "y", "valid", "event", "fixation", *pupils.COLUMNS]
 
 
 def eyes_side_by_side(rows: pd.DataFrame, labels: list[str], rule: str, path: Path) -> pd.DataFrame:

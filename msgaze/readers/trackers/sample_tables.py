@@ -14,11 +14,20 @@ import pandas as pd
 from msgaze.core.errors import InputError, choose
 from msgaze.readers.tables import Table, key
 from msgaze.readers.tables.table import concat
-from msgaze.readers.trackers import data_viewer, doubles, preamble, sample_rows, timeline, units
+from msgaze.readers.trackers import data_viewer, doubles, preamble, pupils, sample_rows, timeline, units
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.columns import Columns, Layout, columns_with, is_calibration, with_image_column
 from msgaze.readers.trackers.hints import ListsFixations, Options
-from msgaze.readers.trackers.sample_header import EYES, NUMBERS, OWN, TEXTS, eyes_of, recognise
+from msgaze.readers.trackers.sample_header import (
+    BLINKS,
+    EYES,
+    NUMBERS,
+    OWN,
+    PUPILS,
+    TEXTS,
+    eyes_of,
+    recognise,
+)
 
 _LABELS = ("observer", "recording", "task", "scene", "stimulus", "trial", "period")
 _STARTS = ("imagestart", "imagestimulusstart")
@@ -65,7 +74,9 @@ def read_samples(path: Path, options: Options, formats: Mapping[str, Columns]) -
     if columns.variables:
         data_viewer.check_trials(rec.with_labels(trials, options.labels), path)
     groups = np.arange(len(trials)) if columns.eyes_change else trials["session"].to_numpy()
-    rec.apply_eye_rule(samples, options.eyes, recording.starts, groups)
+    whose = f"{path.name}, " + trials["observer"] if "observer" in trials else [path.name] * len(trials)
+    recording.notes.extend(rec.apply_eye_rule(samples, options.eyes, recording.starts, groups, whose)[1])
+    pupils.join(samples, pupils.chosen(layout.units, options.eyes)[1], recording.starts, groups)
     if "own_onset" in samples:
         _label_from_own_onsets(recording)
     elif "event" in samples and "fixation" not in samples:
@@ -85,6 +96,9 @@ def _stream(table: Table[Layout], layout: Layout, rule: str) -> tuple[rec.Record
     long = "eye" in at and eyes_of(at) == [""]
     eyes = [""] if long else _eyes(path, layout, rule)
     unused = {eye + axis for eye in EYES if eye not in eyes for axis in "xy"}
+    sizes = pupils.chosen(layout.units, rule)[0]
+    unused |= set(PUPILS) - set(sizes)
+    unused |= {f"{eye}_blink" for eye in ("left", "right") if rule in ("left", "right") and eye != rule}
     numbers = {role: i for role, i in at.items() if role in NUMBERS and role not in unused}
     texts = {role: i for role, i in at.items() if role in TEXTS}
     if "message" in at:  # Its column may have been moved.
@@ -98,7 +112,7 @@ def _stream(table: Table[Layout], layout: Layout, rule: str) -> tuple[rec.Record
         whole = sample_rows.eyes_side_by_side(
             concat(list(batches)), [n for n in _LABELS if n in at], rule, path
         )
-        batches, eyes = [whole], eyes_of(whole)
+        batches, eyes, sizes = [whole], eyes_of(whole), [role for role in PUPILS if role in whole]
     for batch in batches:
         if "marker" in batch or "message" in batch:
             marks = batch["message"].notna() if "message" in batch else _is(batch["marker"], _STARTS)
@@ -109,7 +123,10 @@ def _stream(table: Table[Layout], layout: Layout, rule: str) -> tuple[rec.Record
                     f"{path}, row {untimed[0]}: {table.names[at['t']]} is empty. Correct or remove the row."
                 )
             runs.append(_runs(batch))
-            for name, values in (_samples(batch, columns, eyes) | _events(batch, eyes)).items():
+            events = _with_blinks(_events(batch, eyes), batch)
+            for name, values in (
+                _samples(batch, columns, eyes) | events | _pupils(batch, columns, sizes)
+            ).items():
                 parts[name].append(values)
     if not runs:
         raise InputError(f"{path} holds no gaze samples, only events. Export it with the gaze data.")
@@ -176,6 +193,25 @@ def _samples(batch: pd.DataFrame, tracker: Columns, eyes: list[str]) -> dict[str
     own = [name for name in OWN if set(OWN) <= set(batch)]
     copied = {name: batch[name].to_numpy(copy=True) for name in ("t", *own)}
     return rec.join_eyes(positions) | copied | {"row": batch.index.to_numpy(np.int32)}
+
+
+def _pupils(batch: pd.DataFrame, tracker: Columns, roles: list[str]) -> dict[str, np.ndarray]:
+    """Each eye's pupil where its own flag is good, or else that of its gaze. Trackers repeat or guess a lost one."""
+    sizes = []
+    for role in roles:
+        eye, size = role.partition("pupil")[0], batch[role].to_numpy()
+        flag = next((name for name in (f"{eye}pupil_found", f"{eye}valid", "valid") if name in batch), None)
+        sizes.append(size if flag is None else np.where(_is(batch[flag], tracker.valid), size, np.nan))
+    return pupils.apart(sizes)
+
+
+def _with_blinks(events: dict[str, np.ndarray], batch: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Some trackers flag or number their blinks in a column of their own."""
+    if "event" in events and (flags := [name for name in BLINKS if name in batch]):
+        events["event"][(batch[flags].to_numpy() > 0).any(axis=1) & (events["event"] != rec.FIXATION)] = (
+            rec.BLINK
+        )
+    return events
 
 
 def _events(batch: pd.DataFrame, eyes: list[str]) -> dict[str, np.ndarray]:

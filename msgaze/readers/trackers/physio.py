@@ -1,4 +1,8 @@
-"""BIDS eye tracking: samples without a header, and the sidecars, events and participants around them."""
+"""BIDS eye tracking: samples without a header, and the sidecars, events and participants around them.
+
+BIDS has no place for a list of fixations, nor for labels that are more than letters and digits. msgaze's own exports
+keep the first in _beh.tsv and the second under `OWN_KEY` in their sidecars.
+"""
 
 import json
 import re
@@ -16,12 +20,18 @@ from msgaze.core.errors import InputError, choose, reading, some
 from msgaze.core.names import natural
 from msgaze.gaze.screen import Screen
 from msgaze.readers.tables import Table, Unrecognised, key
-from msgaze.readers.trackers import doubles, timeline, units
+from msgaze.readers.trackers import doubles, pupils, timeline, units
 from msgaze.readers.trackers import recording as rec
 from msgaze.readers.trackers.columns import Header, image_column
-from msgaze.readers.trackers.hints import Options
+from msgaze.readers.trackers.hints import ListsFixations, Options
 
 NAME = r".*_physio\.tsv"
+OWN_KEY, RECIPE = "Msgaze", "code/msgaze.toml"
+FIXATION_COLUMNS = {role: f"fixation_{role}" for role in ("x", "y", "onset", "duration")}
+FORMULA = re.compile(
+    r"^(?='* *[-=+@])"
+)  # Where an export puts an apostrophe, so that no spreadsheet runs a cell.
+_OF_TRIALS = {name: name for name in ("px_per_degree", "drift_x", "drift_y")}
 _COLUMNS = {"t": "timestamp", "x": "x_coordinate", "y": "y_coordinate"}
 _UNITS = dict.fromkeys(("px", "pixel", "pixels"), "px") | dict.fromkeys(("deg", "degree", "degrees"), "deg")
 _TIME_UNITS = {"second": "s", "millisecond": "ms", "microsecond": "us", "nanosecond": "ns"}
@@ -32,13 +42,25 @@ _PAUSE = r"(?i)fix|cross|blank|i[st]i$"
 
 def files_in(folder: Path) -> list[Path]:
     """The eye-tracking files of a dataset, or of a folder in one."""
-    found = (file for file in folder.rglob("sub-*_physio.tsv*") if file.suffix in (".tsv", ".gz"))
+    found = (
+        file
+        for file in folder.rglob("sub-*.tsv*")
+        if re.search(r"_(physio\.tsv(\.gz)?|beh\.tsv)$", file.name)
+    )
     raw = (file for file in found if not {"derivatives", "sourcedata"} & set(file.relative_to(folder).parts))
-    if not (files := [file for file in raw if _is_gaze(_sidecar(file, "physio"))]):
+    if not (
+        files := [
+            f for f in raw if lists_fixations(f) or ("_physio." in f.name and _is_gaze(_sidecar(f, "physio")))
+        ]
+    ):
         raise InputError(
             f"{folder} is a folder without BIDS eye tracking (sub-*_physio.tsv.gz). Name a file, or several by a *."
         )
     return sorted(files, key=lambda file: natural(str(file)))
+
+
+def lists_fixations(path: Path) -> bool:
+    return path.name.endswith("_beh.tsv") and OWN_KEY in _sidecar(path, "beh")
 
 
 def together(files: Iterable[Path]) -> list[list[Path]]:
@@ -49,7 +71,24 @@ def together(files: Iterable[Path]) -> list[list[Path]]:
     return list(groups.values())
 
 
+def read_fixations(path: Path, options: Options) -> rec.Recording:
+    if not lists_fixations(path):
+        raise InputError(
+            f"{path} is taken for BIDS, which has samples and no list of fixations. Read it with read_gaze, --gaze or "
+            "[[gaze]]."
+        )
+    with reading(path, "a list of fixations with its sidecar"):
+        own = _sidecar(path, "beh")[OWN_KEY]
+        table = _table(path, FIXATION_COLUMNS | _OF_TRIALS, options)
+        rows = table.read(table.found, {"scene": 0})
+        rows = rows.assign(scene=_unguarded(rows["scene"]), **_labels(path, own))
+        rows = rows if own["FixationsInOrder"] else rows.assign(unordered=True)
+    return rec.Recording.of_fixations(path, rows, "image")
+
+
 def read_samples(path: Path, options: Options) -> rec.Recording:
+    if lists_fixations(path):
+        raise ListsFixations(path)
     with reading(path, "BIDS eye tracking with its sidecars"):  # Their JSON may hold anything.
         return _recording(path, options)
 
@@ -60,12 +99,19 @@ def _recording(path: Path, options: Options) -> rec.Recording:
     path, sidecar = next(iter(sidecars.items()))
     notes = [f"{path.name}: read as BIDS", *(note for eye, _ in eyes for note in eye.notes)]
     t = eyes[0][0].samples["t"]
-    samples = rec.join_eyes([_at(t, eye.samples) for eye, _ in eyes]) | {
+    samples = rec.join_eyes([(_at(t, eye.samples, "x"), _at(t, eye.samples, "y")) for eye, _ in eyes]) | {
         "t": t,
         "row": eyes[0][0].samples["row"],
     }
-    tracked = rec.apply_eye_rule(samples, options.eyes, np.zeros(1, int), np.zeros(1, int))[0]
-    if events := [own for i, (_, own) in enumerate(eyes) if own is not None and tracked >> i & 1]:
+    whole = np.zeros(1, int), np.zeros(1, int)
+    tracked, dropped = rec.apply_eye_rule(samples, options.eyes, *whole, [path.name])
+    notes += dropped
+    samples |= _pupils(t, [eye.samples for eye, _ in eyes])
+    pupils.join(samples, _pupil_kind(sidecar, options), *whole)
+    exported = sidecar.get(OWN_KEY, {})
+    if events := [
+        own for i, (_, own) in enumerate(eyes) if own is not None and (exported or tracked[0] >> i & 1)
+    ]:
         samples |= timeline.label(t, pd.concat(events), len(events))
     display = sidecar.get("StimulusPresentation", {}) | _sidecar(path, "events").get(
         "StimulusPresentation", {}
@@ -73,7 +119,10 @@ def _recording(path: Path, options: Options) -> rec.Recording:
     recording = rec.Recording(str(path), samples, pd.DataFrame(), notes=notes, screen=_screen(display))
     recording = replace(recording, unit=options.unit or _unit(path, sidecar))
     recording = replace(recording, origin=options.origin or _origin(path, display))
-    recording = timeline.cut_samples(recording, _showings(path, t[0], options).assign(**_labels(path)))
+    showings = _own_showings(path) if exported else _showings(path, t[0], options)
+    if exported:
+        recording = replace(recording, frame="image", origin="top-left")
+    recording = timeline.cut_samples(recording, showings.assign(**_labels(path, exported)))
     rec.from_onsets(recording, recording.trials["onset"].to_numpy(), recording.samples.pop("row"))
     return recording
 
@@ -143,14 +192,16 @@ def _eye(path: Path, sidecar: dict[str, Any], options: Options) -> tuple[rec.Rec
     """One eye's samples and its tracker's events, both in ms on the clock of the task's events."""
     if not isinstance(sidecar.get("Columns"), list):
         raise InputError(f"{path} has no sidecar that names its Columns. Put its _physio.json beside it.")
-    if (
-        system := sidecar.get("SampleCoordinateSystem", "gaze-on-screen")
-    ) != "gaze-on-screen" and not options.unit:
+    system = sidecar.get("SampleCoordinateSystem", "gaze-on-screen")
+    if system != "gaze-on-screen" and not options.unit and OWN_KEY not in sidecar:
         raise InputError(
             f"{path} has {system} coordinates, not gaze-on-screen. Set `unit` if they are on the screen all the same."
         )
     names = _COLUMNS | dict(options.columns or {})
-    table = _table(path, {role: names[role] for role in "xyt"}, options, sidecar["Columns"])
+    pupil = next((names[role] for role in pupils.COLUMNS if role in names), "pupil_size")
+    table = _table(
+        path, {role: names[role] for role in "xyt"} | {"pupil": pupil}, options, sidecar["Columns"]
+    )
     rows, rate = table.read(table.found, {}), sidecar.get("SamplingFrequency")
     rate = float(rate) if isinstance(rate, int | float) and rate > 0 else np.nan
     stamps = rows["t"].to_numpy() if "t" in rows else (rows.index - rows.index[0]).to_numpy() * 1000 / rate
@@ -168,25 +219,26 @@ def _eye(path: Path, sidecar: dict[str, Any], options: Options) -> tuple[rec.Rec
     start = 1000 * float(sidecar.get("StartTime", 0))
 
     def clock(times: np.ndarray) -> np.ndarray:
-        return np.round(
-            (times - stamps[0]) * scale + start, 3
-        )  # Else a sample may just miss its event's onset.
+        """Rounded, or a sample may just miss its event's onset."""
+        return np.round((times - stamps[0]) * scale + start, 6 if OWN_KEY in sidecar else 3)
 
     samples = {"t": clock(stamps), "row": rows.index.to_numpy(np.int32)}
-    samples |= {axis: rows[axis].to_numpy(copy=True) for axis in "xy"}
+    samples |= {axis: rows[axis].to_numpy(copy=True) for axis in ("x", "y", "pupil") if axis in rows}
     if options.lost is not None:
         samples["x"][(samples["x"] == options.lost[0]) & (samples["y"] == options.lost[1])] = np.nan
     eye = rec.Recording(str(path), samples, pd.DataFrame({"n": [len(rows)]}))
     if not options.time_unit:
         units.check_sample_times(eye)
-    events = _tracker_events(path, stamps, scale, options)
+    events = _tracker_events(path, stamps, scale, options, OWN_KEY in sidecar)
     events = (
         None if events is None else events.assign(start=clock(events["start"]), stop=clock(events["stop"]))
     )
     return eye if rate > 1000 else doubles.without_doubled_samples(eye), events
 
 
-def _tracker_events(path: Path, stamps: np.ndarray, scale: float, options: Options) -> pd.DataFrame | None:
+def _tracker_events(
+    path: Path, stamps: np.ndarray, scale: float, options: Options, exported: bool
+) -> pd.DataFrame | None:
     """The kind, start and stop of each event of a physioevents file, on the samples' own clock."""
     file = path.with_name(path.name.replace("_physio.", "_physioevents."))
     sidecar = _sidecar(file, "physioevents") if file.exists() else {}
@@ -201,6 +253,8 @@ def _tracker_events(path: Path, stamps: np.ndarray, scale: float, options: Optio
     kind = {"kind": at.pop("kind")}
     rows = table.read(at, kind).dropna()
     rows["kind"] = rows["kind"].astype(str).map(key)
+    if exported:
+        return rows.assign(stop=rows["start"] + rows["duration"] * 1000)
     if (lasting := rows["duration"][rows["kind"] == "fixation"]).empty:
         return None
     step = 1.0
@@ -216,13 +270,31 @@ def _tracker_events(path: Path, stamps: np.ndarray, scale: float, options: Optio
     )
 
 
-def _at(t: np.ndarray, samples: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """An eye's positions at the times of the first eye. Where it has no sample then, it is lost."""
+def _pupils(t: np.ndarray, eyes: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return pupils.apart([_at(t, samples, "pupil") for samples in eyes if "pupil" in samples])
+
+
+def _pupil_kind(sidecar: dict[str, Any], options: Options) -> str:
+    """BIDS leaves it to the column's unit and description whether it is a diameter or an area."""
+    if stated := [role for role in pupils.COLUMNS if role in (options.columns or ())]:
+        return stated[0].removeprefix("pupil_")
+    about = sidecar.get("pupil_size", {})
+    unit, text = key(about.get("Units", "")), str(about.get("Description", "")).casefold()
+    said = [kind for kind in ("diameter", "area") if kind in text]
+    if said == ["area"] or unit.endswith("2"):
+        return "area"
+    if unit in ("mm", "millimeter", "millimeters"):
+        return "mm"
+    return "size" if said != ["diameter"] else "px" if _UNITS.get(unit) == "px" else "diameter"
+
+
+def _at(t: np.ndarray, samples: dict[str, np.ndarray], name: str) -> np.ndarray:
+    """An eye's values at the times of the first eye. Where it has no sample then, it is lost."""
     if np.array_equal(t, samples["t"]):
-        return samples["x"], samples["y"]
+        return samples[name]
     half = np.median(np.diff(t)) / 2
     at = np.minimum(np.searchsorted(samples["t"], t - half), len(samples["t"]) - 1)
-    return np.where(np.abs(samples["t"][at] - t) <= half, samples["x"][at], np.nan), samples["y"][at]
+    return np.where(np.abs(samples["t"][at] - t) <= half, samples[name][at], np.nan)
 
 
 def _showings(path: Path, first: float, options: Options) -> pd.DataFrame:
@@ -263,6 +335,20 @@ def _showings(path: Path, first: float, options: Options) -> pd.DataFrame:
     ]
 
 
+def _own_showings(path: Path) -> pd.DataFrame:
+    """An export has a row for each trial, with its image in the third column."""
+    file = path.with_name(re.sub(r"_recording-.*", "_events.tsv", path.name))
+    table = _table(file, {"onset": "onset", "duration": "duration"} | _OF_TRIALS, Options())
+    rows = table.read(table.found, {"scene": 2})
+    onset = np.round(1000 * rows["onset"], 6)
+    end = np.round(onset + 1000 * rows.pop("duration"), 6)
+    return rows.assign(begin=onset, onset=onset, end=end, scene=_unguarded(rows["scene"]))
+
+
+def _unguarded(texts: pd.Series) -> pd.Series:
+    return texts.astype(object).str.replace("^'" + FORMULA.pattern[1:], "", regex=True)
+
+
 def _roles(events: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Which events show an image, and which are answers. Any row of a trial may repeat its image's name."""
     scene, end = events["scene"].astype(object), events["end"]
@@ -276,7 +362,7 @@ def _roles(events: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return scene.notna() & ~(during | moment | (answers & (scene == scene.ffill().shift()))), answers
 
 
-def _labels(path: Path) -> dict[str, str]:
+def _labels(path: Path, exported: dict[str, Any]) -> dict[str, str]:
     """The observer and task of a file's name, and what participants.tsv says about that observer."""
     entities, file = _entities(path), _folders(path)[0] / "participants.tsv"
     labels = {
@@ -284,14 +370,17 @@ def _labels(path: Path) -> dict[str, str]:
         for ours, theirs in (("observer", "sub"), ("task", "task"))
         if theirs in entities
     }
+    labels |= {"observer": exported["Observer"], "task": exported["Task"]} if exported else {}
     if "sub" not in entities or not file.exists():
         return labels
     table = _table(file, {"id": "participant_id"}, Options())
     rows = table.read({}, {name: i for i, name in enumerate(table.names) if name}).astype(object)
     ids = rows.pop(table.names[table.found["id"]])
     own = rows[ids.isin([entities["sub"], f"sub-{entities['sub']}"])]
-    facts = own.iloc[0].dropna().items() if len(own) else ()
-    return labels | {rec.ABOUT + name: value for name, value in facts if value != "n/a"}
+    if own.empty or (facts := own.iloc[0].dropna()).empty:
+        return labels
+    facts = _unguarded(facts) if exported else facts
+    return labels | {rec.ABOUT + name: value for name, value in facts.items() if value != "n/a"}
 
 
 def _unit(path: Path, sidecar: dict[str, Any]) -> str | None:
