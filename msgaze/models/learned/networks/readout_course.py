@@ -33,8 +33,8 @@ from msgaze.models.learned.networks.readout import Head, Readout
 from msgaze.models.learned.networks.viewings import Viewings
 from msgaze.models.learned.saved import OWN_BACKBONE, WEIGHTS, Settings
 
-_SIZE, _BATCH, _FEWEST_STEPS, _EPOCHS = (336, 448), 8, 300, (6, 30)
-_RATE, _DECAY, _TUNING_RATE = 2e-3, 2.0, 5e-4
+_SIZE, _BATCH, _FEWEST_STEPS, _EPOCHS = (336, 448), 8, 500, (8, 30)
+_RATE, _DECAY, _TUNING_RATE = 2e-3, 4.0, 5e-4
 SCALE = ".scale"
 """Ends the name of the factors of a tensor that is saved in 8 bits."""
 
@@ -170,7 +170,7 @@ class ReadoutCourse(Course):
         _check_backbone(features.digest(features_of), source, folder, settings)
         with reading(folder / WEIGHTS, "a readout model's weights"), torch.random.fork_rng(devices=[]):
             (head := _head(features_of, settings)).load_state_dict(_state(folder))
-        return Readout(features_of.placed(device), head.to(device), settings.hedged).eval()
+        return Readout(features_of.placed(device), head.to(device)).eval()
 
 
 def _head(backbone: dino.Dino, settings: Settings) -> Head:
