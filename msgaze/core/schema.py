@@ -101,6 +101,13 @@ PUPILS = {
     )
 }
 """A variable for each unit, so that joining studies cannot mix them."""
+ONE_EYE = Variable(
+    "gaze_one_eye",
+    _SAMPLE,
+    "whether only one of two pupils was found, which is no blink",
+    dtype="bool",
+    fill=False,
+)
 FIXATION_X = Variable("fixation_x", _FIXATION, "position from the left edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_Y = Variable("fixation_y", _FIXATION, "position from the top edge", "px", remedy=_NO_FIXATIONS)
 FIXATION_ONSET = Variable(

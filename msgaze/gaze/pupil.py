@@ -25,8 +25,8 @@ def pupil(
 ) -> xr.Dataset:
     """Each trial's pupil size, its change from a baseline, and its blinks.
 
-    A blink is a gap in the pupil's size of 50 to 500 ms within a trial, or one that the tracker calls a blink. Samples
-    near a blink or a longer gap are left out, as the lid covers part of the pupil. Nothing is interpolated.
+    A blink is 50 to 500 ms within a trial in which no eye has a pupil, or what the tracker calls one. Samples near a
+    blink or any other gap of 50 ms are left out, as the lid covers part of the pupil. Nothing is interpolated.
 
     Parameters
     ----------
@@ -72,8 +72,8 @@ def pupil(
     if not 0 <= margin_ms < np.inf:
         raise InputError(f"margin_ms must be 0 or more, not {margin_ms}.")
     inputs |= {kind: blocks.Input(schema.PUPILS[kind].of(ds), ("sample",)) for kind in kinds}
-    if schema.GAZE_EVENT.name in ds:
-        inputs["event"] = blocks.Input(schema.GAZE_EVENT.of(ds), ("sample",))
+    flags = {"event": schema.GAZE_EVENT, "one_eye": schema.ONE_EYE}
+    inputs |= {name: blocks.Input(v.of(ds), ("sample",)) for name, v in flags.items() if v.name in ds}
     if (recorded := schema.recorded(ds)) is not None:
         inputs["recorded"] = blocks.Input(recorded)
     names = [*_SHARED, *(f"{name}_{kind}" for kind in kinds for name in ("baseline", "mean", "change"))]
@@ -110,6 +110,7 @@ def _pupil(
     y: np.ndarray,
     t: np.ndarray,
     event: np.ndarray | None = None,
+    one_eye: np.ndarray | None = None,
     recorded: np.ndarray | None = None,
     **sizes: np.ndarray,
 ) -> None:
@@ -121,7 +122,8 @@ def _pupil(
         if size is None or (recorded is not None and not blocks.at(recorded, index)):
             continue
         called = np.zeros(len(times), bool) if event is None else blocks.at(event, index)[used] == _BLINK
-        good, blinks = _without_blinks(times, (size > 0) & ~called, called, margin)
+        halves = np.zeros(len(times), bool) if one_eye is None else blocks.at(one_eye, index)[used] == 1
+        good, blinks = _without_blinks(times, (size > 0) & ~called, called, halves, margin)
         diameter = (
             np.sqrt(np.abs(size)) if kinds[at] == "area" else size * (np.nan if kinds[at] == "size" else 1)
         )
@@ -138,25 +140,28 @@ def _pupil(
 
 
 def _without_blinks(
-    t: np.ndarray, good: np.ndarray, called: np.ndarray, margin: float
+    t: np.ndarray, good: np.ndarray, called: np.ndarray, one_eye: np.ndarray, margin: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The samples to use, and when each blink begins. A gap lasts from its first sample to the next good one."""
-    step = np.median(np.diff(t)) if len(t) > 1 else 0.0
-    # Gaps are found between good samples, as some trackers write no rows while the eye is lost.
-    at = np.concatenate([[-1], np.flatnonzero(good), [len(t)]])
-    times = np.concatenate([[t[0] - step], t[good], [t[-1] + step]])
-    lasts, labelled = (
-        np.round(np.diff(times) - step, 6),
-        np.diff(np.append(0, np.cumsum(called))[np.append(0, at[1:])]) > 0,
+    """The samples to use, and when each blink begins. `called` are those that the tracker calls a blink."""
+    begins, ends, long, _ = _gaps(t, good, called)
+    near = np.searchsorted(begins[long] - margin, t, "right") > np.searchsorted(
+        ends[long] + margin, t, "right"
     )
-    inner = (at[:-1] >= 0) & (at[1:] < len(t))
-    blink, gap = (
-        labelled | (inner & (lasts >= _BLINK_MS[0]) & (lasts <= _BLINK_MS[1])),
-        labelled | (lasts >= _BLINK_MS[0]),
-    )
-    begins, ends = times[:-1] + step, times[1:]
-    near = np.searchsorted(begins[gap] - margin, t, "right") > np.searchsorted(ends[gap] + margin, t, "right")
+    begins, _, _, blink = _gaps(t, good | (one_eye & ~called), called)
     return good & ~near, begins[blink]
+
+
+def _gaps(t: np.ndarray, seen: np.ndarray, called: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Before each seen sample, and after the last: when the gap begins and ends, if it counts, and if it is a blink.
+
+    Gaps are found between the seen samples, as some trackers write no rows while the eye is lost.
+    """
+    step = np.median(np.diff(t)) if len(t) > 1 else 0.0
+    begins, ends = np.append(t[0], t[seen] + step), np.append(t[seen], t[-1] + step)
+    lasts, place = np.round(ends - begins, 6), np.arange(len(begins))
+    labelled = np.isin(place, np.cumsum(seen)[called])
+    long, inner = lasts >= _BLINK_MS[0], (place > 0) & (place < place[-1])
+    return begins, ends, labelled | long, labelled | (long & inner & (lasts <= _BLINK_MS[1]))
 
 
 def _means(t: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:

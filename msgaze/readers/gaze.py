@@ -80,6 +80,7 @@ def read_gaze(
     DataFrame
         The columns observer, task, scene, t, x, y and event, and `fixation` where the tracker numbers them.
         Pupil size is named by its unit: pupil_mm, pupil_px, pupil_diameter, pupil_area or pupil_size.
+        `one_eye` marks the samples that have no size because only one of two pupils was found.
         t is in ms from the image's onset. x and y are NaN where gaze was lost, and are image pixels where the
         file says how the image was placed; otherwise they are screen pixels, for `from_gaze` to place. A file
         that names no observer or image lends its own name. A second viewing of an image gets the task "free#2".
@@ -170,6 +171,8 @@ def from_gaze(
     for name in table.columns.intersection(list(pupils.COLUMNS)):
         sizes = table[name].to_numpy(np.float32, na_value=np.nan)[order]
         samples[name] = np.where(sizes > 0, sizes, np.nan)
+    if "one_eye" in table:
+        samples["one_eye"] = table["one_eye"].eq(1).to_numpy(bool, na_value=False)[order]
     if "event" in table and (event := rec.event_codes(table["event"])[order]).any():
         numbers = (
             table["fixation"].fillna(-1).to_numpy(np.int32)[order]

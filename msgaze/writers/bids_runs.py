@@ -48,7 +48,8 @@ class Run:
         self._steps: list[float] = []
         self._showings: list[dict[str, Any]] = []
         self._fixations: list[tuple[dict[str, Any], dict[str, np.ndarray]]] = []
-        self._labelled = self._has_pupils = False
+        self._columns: list[str] = []
+        self._labelled = False
         stem.parent.mkdir(parents=True, exist_ok=True)
 
     def _path(self, ending: str) -> Path:
@@ -88,13 +89,21 @@ class Run:
         self._showings.append({"onset": onset / 1000, "duration": (self._clock - onset) / 1000} | about)
         lost = ~np.isfinite(samples["gaze_x"] + samples["gaze_y"])
         positions = [np.where(lost, np.nan, samples[name]) for name in ("gaze_x", "gaze_y")]
-        _append(self._path("physio.tsv"), [stamps[:-1], *positions, *self._pupil_of(samples)])
+        columns = dict(
+            zip(("timestamp", "x_coordinate", "y_coordinate"), (stamps[:-1], *positions), strict=True)
+        )
+        columns |= self._pupil_of(samples)
+        columns |= (
+            {"one_eye": (samples["gaze_one_eye"] == 1).astype(np.int8)} if "gaze_one_eye" in samples else {}
+        )
+        self._columns = list(columns)
+        _append(self._path("physio.tsv"), list(columns.values()))
         if "gaze_event" in samples:
             self._add_labels(
                 stamps, samples["gaze_event"], samples.get("gaze_fixation", samples["gaze_event"])
             )
 
-    def _pupil_of(self, samples: dict[str, np.ndarray]) -> list[np.ndarray]:
+    def _pupil_of(self, samples: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         sizes = {kind: samples[v.name] for kind, v in schema.PUPILS.items() if v.name in samples}
         kinds = {kind for kind, size in sizes.items() if np.isfinite(size).any()} | {self._pupil} - {""}
         if len(kinds) > 1:
@@ -102,8 +111,8 @@ class Run:
                 f"{self._stem.name} has pupil sizes as {' and as '.join(sorted(kinds))}, and BIDS has one unit for a "
                 "file. Drop one of those variables."
             )
-        self._pupil, self._has_pupils = next(iter(kinds), ""), bool(sizes)
-        return [sizes[self._pupil]] if self._pupil else list(sizes.values())[:1]
+        self._pupil = next(iter(kinds), "")
+        return {"pupil_size": sizes[self._pupil or next(iter(sizes))]} if sizes else {}
 
     def _add_labels(self, stamps: np.ndarray, event: np.ndarray, numbers: np.ndarray) -> None:
         event = np.nan_to_num(event).astype(int)
@@ -143,7 +152,7 @@ class Run:
             "PhysioType": "eyetrack",
             "SamplingFrequency": round(1000 / float(np.median(self._steps or [1])), 3),
             "StartTime": self._start / 1000,
-            "Columns": ["timestamp", "x_coordinate", "y_coordinate", *["pupil_size"] * self._has_pupils],
+            "Columns": self._columns,
             "RecordedEye": "cyclopean",
             "RecordedEyeDescription": "The mean of the eyes that were read, which may be a single one",
             "SampleCoordinateSystem": "custom",
@@ -157,10 +166,14 @@ class Run:
                 for axis in "xy"
             },
         }
-        if self._has_pupils:
+        if "pupil_size" in self._columns:
             pupil = schema.PUPILS[self._pupil or "size"]
             unit = {"mm": "mm", "px": "pixel"}.get(pupil.units, "arbitrary")
             sidecar["pupil_size"] = {"Description": f"The {pupil.description}", "Units": unit}
+        if "one_eye" in self._columns:
+            sidecar["one_eye"] = {
+                "Description": "1 where there is no size because one of two pupils was lost"
+            }
         return sidecar | self._own
 
     def _write_table(self, suffix: str, table: pd.DataFrame, sidecar: dict[str, Any]) -> None:

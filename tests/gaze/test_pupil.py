@@ -73,6 +73,7 @@ def test_one_eye_is_never_taken_for_the_mean_of_two(tmp_path):
     either = mg.read_gaze(file, eyes="any")
     assert either.x.notna().all()
     np.testing.assert_array_equal(either.pupil_mm, [3.5] * 5 + [np.nan] * 5)
+    np.testing.assert_array_equal(either.one_eye, either.pupil_mm.isna())
     assert (mg.read_gaze(file, eyes="left").pupil_mm == 3).all()
     assert (mg.read_gaze(file, columns={"pupil_area": "PupilLeft"}).pupil_area == 3).all()
 
@@ -127,6 +128,8 @@ def test_blinks_and_their_margins_are_left_out():
     assert (mg.pupil(unwritten).blinks, mg.pupil(unwritten).mean_mm) == (1, 5)
     called = mg.pupil(study(pupil_mm=size, event=np.where(T == 1200, "blink", "fixation")))
     assert called.blinks == 2
+    winked = mg.pupil(study(pupil_mm=size, one_eye=(T >= 500) & (T < 600)))
+    assert (winked.blinks, winked.valid_share) == (0, found.valid_share)
 
 
 def test_joined_studies_keep_their_units_apart(tmp_path):

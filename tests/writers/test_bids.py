@@ -17,7 +17,11 @@ from msgaze.core import schema
 def awkward():
     """Simulated, with names that BIDS does not allow, a repeat, a missing trial and corrected drift."""
     ds = made.complete(made.study(sizes=made.SIZES[:3], observers=3)).assign_attrs(simulated=True)
-    ds = ds.assign(gaze_pupil_area=(ds.gaze_t + 900 + 0 * ds.gaze_x).astype("f4"))
+    ds = ds.assign(
+        gaze_pupil_area=(ds.gaze_t + 900 + 0 * ds.gaze_x).astype("f4"), gaze_one_eye=ds.gaze_x.isnull()
+    )
+    for name in [name for name in ds if name.startswith("fixation_")]:
+        ds[name][2, 0, 0] = np.nan
     recorded = np.arange(18).reshape(3, 3, 2) != 4
     ds = ds.assign(recorded=(schema.TRIAL, recorded)).assign_coords(
         scene=["../a b/é", "=X", "=x"],

@@ -109,6 +109,8 @@ def _recording(path: Path, options: Options) -> rec.Recording:
     samples |= _pupils(t, [eye.samples for eye, _ in eyes])
     pupils.join(samples, _pupil_kind(sidecar, options), *whole)
     exported = sidecar.get(OWN_KEY, {})
+    if exported and "one_eye" in eyes[0][0].samples:
+        samples["one_eye"] = eyes[0][0].samples["one_eye"] == 1
     if events := [
         own for i, (_, own) in enumerate(eyes) if own is not None and (exported or tracked[0] >> i & 1)
     ]:
@@ -200,7 +202,10 @@ def _eye(path: Path, sidecar: dict[str, Any], options: Options) -> tuple[rec.Rec
     names = _COLUMNS | dict(options.columns or {})
     pupil = next((names[role] for role in pupils.COLUMNS if role in names), "pupil_size")
     table = _table(
-        path, {role: names[role] for role in "xyt"} | {"pupil": pupil}, options, sidecar["Columns"]
+        path,
+        {role: names[role] for role in "xyt"} | {"pupil": pupil, "one_eye": "one_eye"},
+        options,
+        sidecar["Columns"],
     )
     rows, rate = table.read(table.found, {}), sidecar.get("SamplingFrequency")
     rate = float(rate) if isinstance(rate, int | float) and rate > 0 else np.nan
@@ -223,7 +228,9 @@ def _eye(path: Path, sidecar: dict[str, Any], options: Options) -> tuple[rec.Rec
         return np.round((times - stamps[0]) * scale + start, 6 if OWN_KEY in sidecar else 3)
 
     samples = {"t": clock(stamps), "row": rows.index.to_numpy(np.int32)}
-    samples |= {axis: rows[axis].to_numpy(copy=True) for axis in ("x", "y", "pupil") if axis in rows}
+    samples |= {
+        axis: rows[axis].to_numpy(copy=True) for axis in ("x", "y", "pupil", "one_eye") if axis in rows
+    }
     if options.lost is not None:
         samples["x"][(samples["x"] == options.lost[0]) & (samples["y"] == options.lost[1])] = np.nan
     eye = rec.Recording(str(path), samples, pd.DataFrame({"n": [len(rows)]}))

@@ -7,6 +7,7 @@ import numpy as np
 from msgaze.core import schema
 
 COLUMNS = {f"pupil_{kind}": variable for kind, variable in schema.PUPILS.items()}
+STORED = COLUMNS | {"one_eye": schema.ONE_EYE}
 _EYES = ("first_pupil", "second_pupil")
 
 
@@ -22,7 +23,7 @@ def join(
     """Replace the eyes' sizes by the mean of those that each group has recorded at all.
 
     Each run of samples has a start, a group and a kind of size. A sample needs all those eyes, under any eye rule: two
-    pupils differ, so going from one to the other would look like a dilation.
+    pupils differ, so going from one to the other would look like a dilation. `one_eye` marks those that lack one.
     """
     if _EYES[0] not in samples:
         return
@@ -33,6 +34,8 @@ def join(
         for eye in (first, second)
     )
     size = (np.where(has_first, first, second) + np.where(has_second, second, first)) / 2
+    if (one_eye := np.isnan(size) & (np.isnan(first) != np.isnan(second))).any():
+        samples["one_eye"] = one_eye
     for kind in dict.fromkeys(by_run := np.broadcast_to(kinds, len(starts))):
         own = np.where(np.repeat(by_run == kind, counts), size, np.nan)
         if not np.isnan(own).all():
@@ -40,11 +43,11 @@ def join(
 
 
 def fill_in(each: Sequence[dict[str, np.ndarray]]) -> None:
-    """Give all these samples every column of sizes that any of them has."""
-    for name in [name for name in COLUMNS if any(name in samples for samples in each)]:
+    """Give all these samples every column about pupils that any of them has."""
+    for name in [name for name in STORED if any(name in samples for samples in each)]:
         for samples in each:
             if name not in samples:
-                samples[name] = np.full(len(samples["x"]), np.nan, np.float32)
+                samples[name] = np.full(len(samples["x"]), STORED[name].fill, STORED[name].dtype)
 
 
 def names(left: str, right: str, **templates: str) -> dict[str, str]:

@@ -22,7 +22,7 @@ COLUMNS = {
     "t": schema.GAZE_T,
     "event": schema.GAZE_EVENT,
     "fixation": schema.GAZE_FIXATION,
-    **pupils.COLUMNS,
+    **pupils.STORED,
 }
 EYE_RULES = get_args(Eyes)
 FIXATION, BLINK, OTHER = map(schema.EVENTS.index, ("fixation", "blink", "other"))
@@ -116,7 +116,7 @@ class Recording:
         }
         n = len(self.samples["t"])
         event = pd.Categorical.from_codes(self.samples.get("event", np.zeros(n, np.int8)), schema.EVENTS)
-        numbers = {name: self.samples[name] for name in ("fixation", *pupils.COLUMNS) if name in self.samples}
+        numbers = {name: self.samples[name] for name in ("fixation", *pupils.STORED) if name in self.samples}
         return pd.DataFrame(
             labels | {name: self.samples[name] for name in "txy"} | {"event": event} | numbers, copy=False
         )
