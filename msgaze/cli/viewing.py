@@ -98,7 +98,7 @@ def pupil(
     store: o.Store,
     scenes: o.Scenes = None,
     edges: Annotated[str | None, Option(metavar="N,N,...", help="The edges of windows in ms.")] = None,
-    baseline: Annotated[str, Option(metavar="N,N", help="When the baseline is taken, in ms.")] = "0,200",
+    baseline_ms: Annotated[str, Option(metavar="N,N", help="When the baseline is taken.")] = "0,200",
     out: o.Out = None,
     overwrite: o.Overwrite = False,
     workers: o.Workers = None,
@@ -107,7 +107,7 @@ def pupil(
     """Measure pupil size against a baseline, and count blinks."""
 
     def results(ds: "xr.Dataset") -> "xr.Dataset":
-        return mg.pupil(ds, o.numbers(edges), baseline_ms=o.numbers(baseline))
+        return mg.pupil(ds, o.numbers(edges), baseline_ms=o.numbers(baseline_ms))
 
     tabulate(store, scenes, results, out, overwrite, workers, scheduler)
 

@@ -169,7 +169,7 @@ def test_ingest_and_the_commands(tmp_path, cli):
     )
     assert "mean_mm" in cli("pupil", tmp_path / "s.zarr", "--edges", "0,500,1000").out
     assert "scanmatch" in cli("scanpaths", tmp_path / "s.zarr", "--method", "scanmatch").out
-    assert "two rising times" in cli("pupil", tmp_path / "s.zarr", "--baseline", "200").err
+    assert "two rising times" in cli("pupil", tmp_path / "s.zarr", "--baseline-ms", "200").err
 
 
 def test_a_study_without_pupils_is_refused():
