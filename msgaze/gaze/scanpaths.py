@@ -12,9 +12,9 @@ from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, choose
 from msgaze.gaze import _align
 from msgaze.gaze.saccades import path_inputs
-from msgaze.maps.points import TrialDim
 
 Method = Literal["multimatch", "scanmatch"]
+Between = Literal["observer", "task"]
 _MULTIMATCH = ("shape", "direction", "length", "position", "duration")
 _MOST_LETTERS = 100_000
 _PAIRS_PER_TASK = 20_000
@@ -24,7 +24,7 @@ def scanpath_similarity(
     ds: xr.Dataset,
     method: Method = "multimatch",
     *,
-    between: TrialDim = "observer",
+    between: Between = "observer",
     grid: tuple[int, int] = (8, 12),
     bin_ms: float | None = 50,
     threshold: float = 3.5,
@@ -71,7 +71,7 @@ def scanpath_similarity(
     >>> mg.scanpath_similarity(mg.simulate.study(scenes=2)).position.dims
     ('scene', 'observer', 'task', 'predictor')
     """
-    choose("dim to compare", between, get_args(TrialDim))
+    choose("dim to compare", between, get_args(Between))
     if between not in schema.FIXATION_X.of(ds).dims:
         raise InputError(
             f"Comparing the scanpaths of {between}s needs the dim `{between}`. Do not select one."
