@@ -14,6 +14,7 @@ from benchmarks import (  # noqa: E402, F401 - registers the workloads
     padding,
     reading,
     scale,
+    scanpaths,
     scoring,
     start,
     unlike,

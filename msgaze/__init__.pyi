@@ -4,10 +4,15 @@ from . import simulate as simulate
 from . import weights as weights
 from .core.errors import InputError as InputError
 from .core.errors import StoreError as StoreError
+from .gaze.accuracy import accuracy as accuracy
 from .gaze.areas import aoi as aoi
 from .gaze.detect import detect_fixations as detect_fixations
+from .gaze.drift import correct_drift as correct_drift
+from .gaze.pupil import pupil as pupil
 from .gaze.quality import exclude as exclude
 from .gaze.quality import quality as quality
+from .gaze.saccades import saccades as saccades
+from .gaze.scanpaths import scanpath_similarity as scanpath_similarity
 from .gaze.screen import Screen as Screen
 from .imaging.bands import gaussian_filter as gaussian_filter
 from .imaging.bands import normalize as normalize
@@ -61,5 +66,6 @@ from .studies.temporal import fit_decay as fit_decay
 from .studies.temporal import largest_differences as largest_differences
 from .studies.temporal import volume as volume
 from .studies.training import compare_training as compare_training
+from .writers.bids import export_bids as export_bids
 from .writers.maps import export_maps as export_maps
 from .writers.tables import write_table as write_table

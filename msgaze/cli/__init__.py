@@ -20,6 +20,8 @@ JOBS: dict[str, list[Any]] = {
         viewing.consistency,
         viewing.aoi,
         comparing.groups,
+        viewing.scanpaths,
+        viewing.pupil,
         images.complexity,
     ],
     "Predict and score": [images.predict, evaluating.evaluate, scores.score, viewing.contrast, sweeps.sweep],

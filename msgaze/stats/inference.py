@@ -190,6 +190,8 @@ def paired(scores: Scores, dim: str = "model", *, confidence: float = 0.95) -> x
     low, high = estimate.t_interval(confidence)
     result = labelled(differences, mean=estimate.mean, low=low, high=high, p=estimate.p())
     pair = [[dim, "versus"]]
-    corrected = xr.apply_ufunc(holm_of_pairs, result["p"], input_core_dims=pair, output_core_dims=pair, vectorize=True)
+    corrected = xr.apply_ufunc(
+        holm_of_pairs, result["p"], input_core_dims=pair, output_core_dims=pair, vectorize=True
+    )
     result = result.assign(n=differences.count("scene"), p_holm=corrected.transpose(*result["p"].dims))
     return result[["mean", "low", "high", "n", "p", "p_holm"]].assign_attrs(confidence=confidence)

@@ -13,11 +13,11 @@ _DIMS = (
     "sigma_deg sigma_px radius_px subset target tile to_area truth weight weighting weights window"
 )
 _RESULTS = (
-    "a amplitude_deg amplitude_px b baseline_mm blinks calibrated change_mm cluster difference dilation "
+    "a amplitude_deg amplitude_px b baseline_mm blinks change_mm cluster difference dilation "
     "direction direction_deg duration duration_ms effect error_deg error_px fixation_ms fixations high "
     "index length low maps mean mean_a mean_b mean_mm n n_a n_b off_image_share on_image onset_ms p "
     "paired position precision_deg precision_px rate_hz samples scanmatch shape spread_px t valid_share "
-    "visits "
+    "visits explained kind missed p_holm p_next scenes zoom"
 )
 RESERVED = {
     *schema.VARIABLES,

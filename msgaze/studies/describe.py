@@ -65,6 +65,13 @@ def describe(ds: xr.Dataset, *, gaze: bool = True) -> dict[str, str]:
         lines["excluded"] = (
             f"{int(ds['excluded'].sum()):,} trials, by {settings_text(ds.attrs.get('exclusion', {}))}"
         )
+    if "drift_x" in ds:
+        moved = np.hypot(ds["drift_x"].values, ds["drift_y"].values)
+        moved = moved[~np.isnan(moved)]
+        size = f", by a median of {np.median(moved):.1f} px" if len(moved) else ""
+        lines["drift"] = (
+            f"corrected in {len(moved):,} trials{size}; {settings_text(ds.attrs.get('drift_correction', {}))}"
+        )
     if "detection" in ds.attrs:
         lines["detection"] = (
             f"{ds.attrs['detection']} {settings_text(ds.attrs.get('detection_options', {}))}".strip()

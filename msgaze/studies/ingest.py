@@ -11,6 +11,7 @@ from msgaze.core import schema, settings
 from msgaze.core.errors import InputError, some
 from msgaze.core.names import PathLike, fill, natural
 from msgaze.gaze.detect import FIELDS, detect_fixations
+from msgaze.gaze.drift import correct_drift
 from msgaze.gaze.methods import METHODS
 from msgaze.gaze.quality import exclude
 from msgaze.imaging.tiles import tile
@@ -22,6 +23,7 @@ from msgaze.readers.cubes import CubeOptions, read_images
 from msgaze.readers.folders import matching, without_extension
 from msgaze.readers.parts import Parts, is_ignored
 from msgaze.readers.trackers.hints import ListsFixations, Options
+from msgaze.readers.trackers.physio import RECIPE
 from msgaze.readers.trackers.reading import Kind, read, recordings_in
 from msgaze.readers.trackers.recording import Recording
 from msgaze.readers.traits import Traits
@@ -88,6 +90,8 @@ def ingest(
         The notes.
     """
     refuse_existing(Location.of(store, storage_options), overwrite)
+    if gaze and not (recipe or layout) and Path(gaze, RECIPE).is_file():  # An export of msgaze's has its own.
+        recipe, gaze = Path(gaze, RECIPE), None
     content = recipes.read_toml(Path(recipe)) if recipe else {}
     if bool(layout) != bool(source) and not (recipe and source):
         raise InputError("--layout and --source go together.")
@@ -99,6 +103,7 @@ def ingest(
         content["collection"] = {"layout": layout, "source": given(source)}
     if images:
         content["images"] = content.get("images", {}) | {"path": given(images)}
+        content.pop("scenes", None)
     content |= {
         name: [{"path": given(path)}] for name, path in {"fixations": fixations, "gaze": gaze}.items() if path
     }
@@ -165,7 +170,14 @@ def read_study(recipe: Recipe) -> tuple[xr.Dataset, list[str]]:
     real = all(recording.has_real_fixations() for recording in recordings)
     while recordings:
         parts.add_recording(recordings.pop(0))
-    ds = _with_fixations(parts.assemble(), recipe, real, parts.notes).assign_attrs(heatmap)
+    ds = parts.assemble()
+    # An export of msgaze's lists all fixations, so a trial without any is not one to detect them in.
+    complete = tables and recipe.gaze and all(Path(source.path, RECIPE).is_file() for source in recipe.gaze)
+    if recipe.detection or not complete:
+        ds = _with_fixations(ds, recipe, real, parts.notes)
+    ds = ds.assign_attrs(heatmap)
+    if recipe.drift:
+        ds = correct_drift(ds, **recipe.drift.given())
     if rules := recipe.exclude.given():
         ds = exclude(ds, **rules)
     if tiles and not tiles.shown:

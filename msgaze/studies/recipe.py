@@ -134,6 +134,14 @@ class Exclude(_Section):
     max_off_image_share: Share | None = None
 
 
+class Drift(_Section):
+    target: tuple[float, float] | None = None
+    window_ms: tuple[float, float] | None = None
+    max_offset_deg: PositiveFloat | None = None
+    max_offset_px: PositiveFloat | None = None
+    estimate_onsets: bool = False
+
+
 class Heatmap(_Section):
     sigma_px: NonNegativeFloat | None = None
     sigma_deg: NonNegativeFloat | None = None
@@ -157,6 +165,7 @@ class Recipe(_Section):
     observer_table: TraitTable | None = None
     scene_table: TraitTable | None = None
     detection: Detection | None = None
+    drift: Drift | None = None
     exclude: Exclude = Exclude()
     heatmap: Heatmap = Heatmap()
 

@@ -123,7 +123,8 @@ def test_repeated_weights_are_compared_as_in_a_sweep(ds, cli, command):
 
 
 @pytest.mark.parametrize(
-    "command", [n for n, p in COMMANDS.items() if {"maps", "model", "models", "baseline"} & set(p)]
+    "command",
+    [n for n, p in COMMANDS.items() if {"maps", "model", "models", "baseline"} & set(p) and "train" not in n],
 )
 def test_commands_that_read_maps_have_the_same_options(command):
     for option in ("resize", "log_density", "variable"):

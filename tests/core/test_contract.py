@@ -3,6 +3,7 @@
 import dask
 import made
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -53,6 +54,17 @@ OPERATORS = {
     "consistency": lambda ds: mg.consistency(ds, edges=[0, 2, 7]),
     "contrast": lambda ds: mg.contrast(ds.cube, ds, "order_decay"),
     "aoi": lambda ds: mg.aoi(ds, {"box": (5, 5, 30, 20), "bright": ds.cube.isel(band=0, drop=True) - 0.5}),
+    "aoi in some scenes": lambda ds: mg.aoi(
+        ds,
+        {"box": {"s1": (5, 5, 30, 20)}, "bright": ds.cube.isel(band=0, scene=[3, 1], drop=True) - 0.5},
+        measures=["visits", "transitions"],
+    ),
+    "saccades": mg.saccades,
+    "multimatch": mg.scanpath_similarity,
+    "scanmatch": lambda ds: mg.scanpath_similarity(ds, "scanmatch", between="task"),
+    "pupil": lambda ds: mg.pupil(ds.assign(gaze_pupil_mm=ds.gaze_x.clip(1)), [0, 500, 2000]),
+    "accuracy": lambda ds: mg.accuracy(ds, pd.DataFrame({"x": 9, "y": [5, 8], "onset": [0, 900]})),
+    "correct_drift": lambda ds: mg.correct_drift(ds, max_offset_px=9).drop_vars("heatmap"),
     "sweep": lambda ds: mg.sweep(
         ds, models=["signature", "center-bias"], bands=["all", "1"], sigma_px=[2, 3]
     ),
