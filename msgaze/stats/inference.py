@@ -9,7 +9,7 @@ from scipy import special
 
 from msgaze.core import schema
 from msgaze.core.errors import InputError
-from msgaze.stats.intervals import Estimate
+from msgaze.stats.intervals import Estimate, holm_of_pairs
 from msgaze.stats.summary import Scores, apart_from, as_array, check_confidence, in_units, labelled
 
 
