@@ -6,6 +6,9 @@ BIN := .venv/bin
 PYTEST := -n 2 --dist worksteal
 # Two test processes and their clusters share the cores.
 test test-lowest: export OMP_NUM_THREADS := 1
+# The tests start many processes, which should not each compile the source again, or fault in each array's pages anew.
+test test-lowest: export PYTHONDONTWRITEBYTECODE :=
+test test-lowest: export GLIBC_TUNABLES := glibc.malloc.mmap_threshold=268435456:glibc.malloc.trim_threshold=1073741824
 
 .PHONY: demo test test-lowest bench
 

@@ -16,6 +16,7 @@ NETWORKS = ["own_modules:net", "trained"]
 MODELS = ["signature", "center-bias", "uniform", "folder", "maps.zarr", "log:folder", "test_one_way:half"]
 WEIGHTS = ["none", "duration", "order_decay(p=25)", "per_observer(duration) * drop_first"]
 COMMANDS = {c.callback.__name__: inspect.signature(c.callback).parameters for c in app.registered_commands}
+NO_MAPS = ("train", "compare_training", "groups")  # Their --model and --maps name none.
 
 
 def half(image):
@@ -124,7 +125,7 @@ def test_repeated_weights_are_compared_as_in_a_sweep(ds, cli, command):
 
 @pytest.mark.parametrize(
     "command",
-    [n for n, p in COMMANDS.items() if {"maps", "model", "models", "baseline"} & set(p) and "train" not in n],
+    [n for n, p in COMMANDS.items() if {"maps", "model", "models", "baseline"} & set(p) and n not in NO_MAPS],
 )
 def test_commands_that_read_maps_have_the_same_options(command):
     for option in ("resize", "log_density", "variable"):

@@ -1,5 +1,7 @@
 """What every operator promises. Add each new one to OPERATORS."""
 
+from functools import cache
+
 import dask
 import made
 import numpy as np
@@ -86,6 +88,17 @@ def stored(study, tmp_path_factory):
     return mg.open_dataset(path)
 
 
+@pytest.fixture(scope="module")
+def in_memory(study):
+    @cache
+    def result(operator):
+        before, eager = study.copy(deep=True), operator(study)
+        xr.testing.assert_identical(study, before)
+        return eager
+
+    return result
+
+
 def same(a, b):
     xr.testing.assert_allclose(
         *(side.transpose(*sorted(side.dims)) for side in (a, b)), rtol=1e-9, atol=1e-12
@@ -93,14 +106,12 @@ def same(a, b):
 
 
 @operators
-def test_lazy_and_equal_to_in_memory(operator, study, stored, no_compute):
-    before = study.copy(deep=True)
-    eager = operator(study)
+def test_lazy_and_equal_to_in_memory(operator, study, in_memory, stored, no_compute):
+    eager = in_memory(operator)
     with no_compute():
         lazy = operator(stored)
     assert dask.is_dask_collection(lazy) and not dask.is_dask_collection(eager)
     same(lazy.compute(), eager)
-    xr.testing.assert_identical(study, before)
 
 
 @operators
@@ -111,9 +122,9 @@ def test_lazy_and_equal_to_in_memory(operator, study, stored, no_compute):
         {"scene": 3, "task": 1, "y": 20, "x": 25, "fixation": 4, "sample": 50},
     ],
 )
-def test_any_chunking_and_order_of_dims(operator, study, chunks):
+def test_any_chunking_and_order_of_dims(operator, study, in_memory, chunks):
     shuffled = study.chunk(chunks).transpose(*reversed(list(study.dims)))
-    same(operator(shuffled).compute(), operator(study))
+    same(operator(shuffled).compute(), in_memory(operator))
 
 
 @operators
