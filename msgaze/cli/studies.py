@@ -130,6 +130,10 @@ def export(
         bool, Option("--per-repeat", help="Keep a condition's repeated trials apart.")
     ] = False,
     pool: Pool = None,
+    without: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Leave out these columns of the observer table, or cube for the images."),
+    ] = None,
     size: Annotated[
         str | None, Option(metavar="HxW", help="Scale every map to this size, as a network's target.")
     ] = None,
@@ -153,6 +157,8 @@ def export(
     from msgaze.writers.maps import MAP_FORMATS
 
     ds, pooled = o.study(store, scenes), o.names(pool) or []
+    optional = [name for name in ds.variables if name == "cube" or name in _about_people(ds)]
+    ds = ds.drop_vars([choose("column to leave out", name, optional) for name in o.names(without) or []])
     shaping = per_observer or per_repeat or pool or weights or sigma_px or sigma_deg
     if choose("format", format, [*MAP_FORMATS, "overlay", *_OF_GAZE]) in _OF_GAZE:
         if shaping or model or variable or size or normalize:
@@ -161,6 +167,8 @@ def export(
             )
         with running.computing(workers, scheduler):
             print(_export_gaze(ds, folder, format))
+        if about := _about_people(ds):
+            print(f"It holds each observer's {', '.join(about)}. Before you share it, see --without.")
         return
     if format == "overlay" and size:
         raise InputError("An overlay has the size of its image. Leave --size out.")
@@ -194,6 +202,14 @@ def export(
     print(f"Wrote {n:,} maps to {folder}")
     if (absent := maps.sizes.get("scene", 1) - n) > 0:
         print(f"{absent:,} scenes have no map, and so no file.")
+
+
+def _about_people(ds: "xr.Dataset") -> list[str]:
+    return [
+        str(name)
+        for name, c in ds.coords.items()
+        if "observer" in c.dims and name not in ("observer", "person")
+    ]
 
 
 def _export_gaze(ds: "xr.Dataset", folder: Path, format: str) -> str:

@@ -25,8 +25,12 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, value: Any, cost: float, *labels: str) -> "list[Entry]":
-        """Scenes with the same first label are sampled together."""
-        return [cls(b"".join(hashlib.sha256(str(label).encode()).digest() for label in labels), cost, value)]
+        return [cls(key(*labels), cost, value)]
+
+
+def key(*labels: object) -> bytes:
+    """Samples take the lowest first, and so keep scenes with the same first label together."""
+    return b"".join(hashlib.sha256(str(label).encode()).digest() for label in labels)
 
 
 def fitted(entries: xr.DataArray, like: xr.Dataset, fit: Callable[[list[Any]], Any]) -> xr.DataArray:

@@ -50,7 +50,7 @@ class Grouping:
         """Groups are sorted, but those of tasks keep the tasks' order."""
         values = np.ravel(coord.values)
         if values.dtype.kind in "OUT":
-            values = np.array([None if pd.isna(v) or v == "" else str(v) for v in values], object)
+            values = np.array([None if pd.isna(v) or v in ("", "nan") else str(v) for v in values], object)
         labels = pd.unique(values[pd.notna(values)])
         if not len(labels):
             raise InputError(f"`{name}` is empty for all that is selected, so there are no groups.")

@@ -12,6 +12,16 @@ from msgaze.gaze.detect import sample_inputs, trial_at
 from msgaze.gaze.saccades import with_degrees
 
 _COLUMNS = ["x", "y", "onset", "duration"]
+_LABELS = (
+    *schema.TRIAL,
+    "participant",
+    "participant_id",
+    "subject",
+    "person",
+    "image",
+    "stimulus",
+    "condition",
+)
 _ROUNDING_MS = 1e-5  # A sample at the very edge of a window must not fall out of it by rounding.
 _MEASURES = ("error_px", "offset_x_px", "offset_y_px", "valid_share", "target_x_px", "target_y_px")
 
@@ -68,6 +78,12 @@ def _checked(targets: pd.DataFrame, settle_ms: float) -> pd.DataFrame:
     if not isinstance(targets, pd.DataFrame) or targets.empty or not set(_COLUMNS[:3]) <= set(targets):
         has = some(targets.columns) if isinstance(targets, pd.DataFrame) and len(targets) else "none"
         raise InputError(f"`targets` must be a DataFrame with rows of x, y and onset. It has {has}.")
+    if others := [
+        name for name in map(str, targets) if name not in schema.TRIAL and name.casefold() in _LABELS
+    ]:
+        raise InputError(
+            f"`targets` has the column {others[0]}. Call it scene, observer or task, or remove it."
+        )
     numbers = targets.reindex(columns=_COLUMNS).apply(pd.to_numeric, errors="coerce").astype(float)
     if not (known := np.isfinite(numbers[_COLUMNS[:3]]).all(axis=1)).all():
         raise InputError(
@@ -101,7 +117,10 @@ def _by_trial(table: pd.DataFrame, ds: xr.Dataset) -> xr.DataArray:
             "person" if dim == "observer" and "person" in ds.coords else dim
         ].variable.to_base_variable()
         at = shown.indexes[dim].get_indexer(labels.values.ravel()).reshape(labels.shape)
-        if (at < 0).all():
+        unmatched = {_loosely(label) for label in labels.values[at < 0]}
+        if (at < 0).all() or unmatched & set(
+            map(_loosely, shown.indexes[dim].difference(labels.values.ravel()))
+        ):
             raise InputError(
                 f"`targets` names the {dim} {some(shown[dim].values, 3)}, but the dataset has "
                 f"{some(np.unique(labels.values), 3)}. Use the same labels, as text."
@@ -109,6 +128,11 @@ def _by_trial(table: pd.DataFrame, ds: xr.Dataset) -> xr.DataArray:
         place = xr.Variable(labels.dims, at)
         shown = shown.drop_vars(dim).isel({dim: place}).where(place >= 0)
     return shown
+
+
+def _loosely(label: object) -> str:
+    """pandas reads the label 01 as the number 1."""
+    return str(label).casefold().removesuffix(".0").lstrip("0")
 
 
 def _errors(

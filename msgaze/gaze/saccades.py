@@ -30,7 +30,7 @@ def saccades(ds: xr.Dataset) -> xr.Dataset:
     amplitude_px, amplitude_deg (scene, observer, task, fixation)
         The step's length. Degrees are given where they are known.
     direction_deg (scene, observer, task, fixation)
-        As the observer sees it: 0 is right, 90 up, 180 left and -90 down. NaN for a step of no length.
+        On the image: 0 is right, 90 up, 180 left and -90 down. NaN for a step of no length.
     duration_ms (scene, observer, task, fixation)
         The time between the two fixations, where they have onsets and durations. A long one holds a blink or lost gaze.
 

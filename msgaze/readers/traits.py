@@ -47,6 +47,13 @@ class Traits:
             )
         empty = texts[list(named)].map(lambda text: text.casefold() in _MISSING)
         numeric = {at: i for at, i in named.items() if _holds_numbers(texts[at][~empty[at]])}
+        for at in () if options.get("decimal") else numeric:
+            marked = texts[at][texts[at].str.contains(",")]
+            if len(marked) and marked.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+                raise InputError(
+                    f"{path}, column {source.names[named[at]]}: the comma in {marked.iloc[0]} may mark thousands or "
+                    f"decimals. Remove it, or set `decimal` under [{dim}_table] in a recipe."
+                )
         table = texts[list(named)].mask(empty, "")
         if numeric:
             table[list(numeric)] = source.read(numeric, {"label": source.found})[list(numeric)]
@@ -139,7 +146,7 @@ def _name(column: str) -> str:
 
 def _loose(label: str) -> str:
     """A label as it may be typed in another file. Spreadsheets drop the zero of 01."""
-    label = without_extension(label.replace("\\", "/")).casefold()
+    label = without_extension(label.replace("\\", "/")).casefold().removeprefix("sub-")
     return str(int(label.partition(".")[0])) if re.fullmatch(r"[0-9]{1,18}(\.0+)?", label) else label
 
 

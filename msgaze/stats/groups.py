@@ -11,6 +11,8 @@ from msgaze.core import blocks, repeats, schema
 from msgaze.core.errors import InputError, choose, some
 from msgaze.core.grouping import Grouping, Labelled
 from msgaze.maps.heatmap import heatmap
+from msgaze.maps.points import WEIGHT
+from msgaze.maps.weights import fixation_points
 from msgaze.stats import people, permutation
 from msgaze.stats.intervals import holm
 from msgaze.stats.people import LEVEL, PAIR, Factor
@@ -51,7 +53,8 @@ def compare_groups(
         The values of `by` to compare, in order: a difference is the earlier less the later. By default all, sorted,
         or in the order of the tasks.
     over
-        Further dims to take together within each person: "task", or for maps of aligned scenes "scene".
+        Further dims to take together within each person: "task", "predictor", or for maps of aligned scenes "scene".
+        Each condition and scene counts once.
     mask
         For maps: test only the pixels that a tenth of the people, and at least two, looked near, whatever their group.
     permutations
@@ -226,10 +229,14 @@ def _maps(data: Labelled, factor: Factor, over: list[str]) -> tuple[xr.DataArray
     if "scene" in data.dims and (own.dim == "scene" or "scene" in over):
         people.check_across_scenes(data)
         pool.append("scene")
+    points = fixation_points(data, None)
+    weights = points.isel(field=WEIGHT).fillna(0)
+    totals = people.evenly(weights.sum("fixation"), factor, over)
+    even = None if totals is None else (weights / totals.variable).rename(points.attrs["weight"])
     if not factor.of_people:  # Numbered levels keep their order, whatever their labels.
         data = data.assign_coords({LEVEL: own.codes.where(own.codes >= 0)})
         pool.append(LEVEL)
-    maps = heatmap(data, pool=pool)
+    maps = heatmap(data, pool=pool, weights=even)
     maps = repeats.as_tasks(maps) if tasks else maps
     if factor.of_people:
         return maps.expand_dims(LEVEL), factor.table(own.codes)

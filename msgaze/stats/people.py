@@ -141,6 +141,13 @@ def as_tasks(data: xr.DataArray, over: Sequence[str]) -> xr.DataArray:
 def measures(values: xr.DataArray, factor: Factor, over: Sequence[str]) -> tuple[xr.DataArray, xr.DataArray]:
     """Each person's means (..., observer, level), and `x`. They are taken within trials, over repeats, over scenes."""
     own, dim = factor.grouping, factor.grouping.dim
+    if "predictor" in values.dims and factor.of_people and "predictor" not in over:
+        raise InputError(
+            "These values belong to pairs of people. Their mean over `predictor` takes in both groups, so the larger "
+            'group looks more alike. If you want that mean, pass over="predictor".'
+        )
+    if dim not in schema.TRIAL and "scene" in values.dims:
+        values = _on_shared_scenes(values, dim)
     for inner in (d for d in values.dims if d in (*WITHIN_TRIAL, *over) and d not in (*schema.TRIAL, dim)):
         values = _means(values, Grouping.of_all(LEVEL, values, str(inner))).isel({LEVEL: 0}, drop=True)
     if own.name == repeats.REPEAT.name and "task" not in over:  # Each condition has repeats of its own.
@@ -158,6 +165,30 @@ def measures(values: xr.DataArray, factor: Factor, over: Sequence[str]) -> tuple
     people = replace(people, codes=people.codes.set_dims(dims))
     values = _means_by_both(values, people, factor.levels) if dim == "scene" else _means(values, people)
     return values.expand_dims(LEVEL) if factor.of_people else values, x
+
+
+def _on_shared_scenes(values: xr.DataArray, dim: str) -> xr.DataArray:
+    """An area that exists in some scenes is compared with the others in those."""
+    anybody = values.notnull().any([d for d in values.dims if d not in ("scene", dim)])
+    if not (shared := anybody.all(dim)).any():
+        raise InputError(f"No scene has a value for every {dim}. Name those to compare as `groups`.")
+    return values.where(shared.variable)
+
+
+def evenly(masses: xr.DataArray, factor: Factor, over: Sequence[str]) -> xr.DataArray | None:
+    """What to divide trials by, so that each scene and condition counts once where several go into one map.
+
+    Otherwise groups that differ only in how many trials of each condition they have would differ in their maps.
+    """
+    if not over and (factor.of_people or factor.grouping.name in repeats.NAMES):
+        return None
+    totals = masses.variable
+    if repeats.exist(masses):
+        codes = Grouping.of_conditions(masses).codes.values
+        totals = (
+            Grouping.of_conditions(masses).sum(masses).variable.isel(condition=xr.Variable("task", codes))
+        )
+    return masses.copy(data=totals.where(totals > 0, 1).transpose(*masses.dims).data)
 
 
 def _people(values: Labelled) -> Grouping:
@@ -217,6 +248,8 @@ def _means_by_both(values: xr.DataArray, first: Grouping, second: Grouping) -> x
 def maps(array: xr.DataArray, factor: Factor, over: Sequence[str]) -> tuple[xr.DataArray, xr.DataArray]:
     """Each person's summed maps (..., observer, level, y, x), and `x`."""
     own, dim = factor.grouping, factor.grouping.dim
+    if (totals := evenly(array.sum(schema.PLANE), factor, over)) is not None:
+        array = (array / totals.variable).assign_attrs(array.attrs)
     if tasks := by_task(array, factor, over):
         array = as_tasks(tasks.sum(array), over)
     if others := [d for d in over if d in array.dims and d not in (*schema.TRIAL, dim)]:

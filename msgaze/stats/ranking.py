@@ -92,7 +92,9 @@ def _checked(scores: xr.Dataset) -> xr.Dataset:
 def _row(bits: xr.DataArray, kind: str) -> xr.DataArray | None:
     """By its kind, as rows get renamed for a paper; by its label where the kinds were lost."""
     usual = CENTER_BIAS if kind == BASELINE else GOLD_STANDARD
-    found = np.flatnonzero(bits["kind"] == kind if "kind" in bits.coords else bits["model"] == usual)
+    found = np.flatnonzero(
+        bits["scored_as"] == kind if "scored_as" in bits.coords else bits["model"] == usual
+    )
     return bits.isel(model=found[0], drop=True) if len(found) else None
 
 
@@ -126,7 +128,9 @@ def worst_scenes(scores: xr.Dataset, n: int = 5) -> xr.Dataset:
     known = [(kind, row) for kind in (GOLD, BASELINE) if (row := _row(bits, kind)) is not None]
     if not known or n < 1:
         raise InputError(f"This needs the row {GOLD_STANDARD} or {CENTER_BIAS}, and an n of 1 or more.")
-    yardsticks = bits["kind"].isin([GOLD, BASELINE]) if "kind" in bits.coords else bits["model"].isin(_USUAL)
+    yardsticks = (
+        bits["scored_as"].isin([GOLD, BASELINE]) if "scored_as" in bits.coords else bits["model"].isin(_USUAL)
+    )
     missed = (known[0][1] - bits.isel(model=~yardsticks.values)).transpose(..., "model", "scene")
     order = np.argsort(-missed.values, axis=-1, kind="stable")[..., :n]
     values, dims = np.take_along_axis(missed.values, order, -1), (*missed.dims[:-1], "rank")

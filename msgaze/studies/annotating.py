@@ -17,7 +17,7 @@ _RESULTS = (
     "direction direction_deg duration duration_ms effect error_deg error_px fixation_ms fixations high "
     "index length low maps mean mean_a mean_b mean_mm n n_a n_b off_image_share on_image onset_ms p "
     "paired position precision_deg precision_px rate_hz samples scanmatch shape spread_px t valid_share "
-    "visits explained missed p_holm p_next scenes zoom"
+    "visits explained missed p_holm p_next scenes zoom onset"
 )
 RESERVED = {
     *schema.VARIABLES,

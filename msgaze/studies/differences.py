@@ -39,7 +39,8 @@ def trial_measures(ds: xr.Dataset) -> xr.Dataset:
     inputs = {"points": pt.as_input(points), "durations": durations}
     table = blocks.per_scene(_measure, inputs, ds, {"measure": len(MEASURES)}, np.float64)
     found = xr.Dataset(
-        {name: table.isel(measure=i) for i, name in enumerate(MEASURES)}, attrs=schema.marks(ds)
+        {name: table.isel(measure=i) for i, name in enumerate(MEASURES)},
+        attrs=schema.marks(ds) | points.attrs,
     )
     return found if timed else found.drop_vars("fixation_ms")
 

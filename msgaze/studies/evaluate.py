@@ -73,7 +73,7 @@ def evaluate(
     -------
     Dataset (scene, task, model)
         A variable per metric, with ig in bits per fixation over a uniform map. `model` runs from "center-bias" to
-        "gold-standard", which has no cc, sim, kl or emd. The coordinate `kind` says how each was treated. A
+        "gold-standard", which has no cc, sim, kl or emd. The coordinate `scored_as` says what each is. A
         scene that any model learnt from or has no map for, or that only one observer looked at, is NaN for all.
 
     Examples
@@ -206,6 +206,6 @@ class Benchmark:
             *(CALIBRATED if one.calibrated else DENSITY for one in models.values()),
             *[GOLD] * gold,
         ]
-        scores = scores.assign_coords(model=schema.labels(names), kind=("model", schema.labels(kinds)))
+        scores = scores.assign_coords(model=schema.labels(names), scored_as=("model", schema.labels(kinds)))
         attrs: dict[str, Any] = blur.attrs | points.attrs | {"folds": self.folds} | schema.marks(ds)
         return preparing.as_dataset(preparing.with_trials(scores, ds, "observer"), chosen, None, **attrs)

@@ -124,6 +124,11 @@ def _trials(ds: xr.Dataset) -> Iterator[tuple[tuple[int, int, int], dict[str, np
         arrays = {
             str(name): a.values for name, a in gaze.isel(scene=slice(start, start + step)).compute().items()
         }
+        if "fixation_x" in arrays and (np.diff(np.isfinite(arrays["fixation_x"]).astype(int)) > 0).any():
+            raise InputError(
+                "Some trials have gaps between their fixations, as after `tile` or `where`. Read back, they would have "
+                "saccades that nobody made. Export the whole scenes, with all their fixations."
+            )
         if "recorded" in arrays:
             kept = arrays["recorded"] == 1
         else:

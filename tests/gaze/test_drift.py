@@ -118,3 +118,17 @@ def test_accuracy_on_the_x2_60_is_that_of_a_plain_reading(shared):
         mg.from_gaze(mg.read_gaze(folder / "samples.txt"), (1080, 1920)), table
     ).error_px.squeeze()
     np.testing.assert_allclose(found, np.hypot(*(medians.reindex(range(213)).to_numpy() - targets[:, 2:]).T))
+
+
+def test_targets_whose_labels_were_respelt_are_refused():
+    table = pd.DataFrame(
+        {"observer": np.repeat(["01", "10"], 100), "t": [*range(0, 1000, 10)] * 2, "x": 33, "y": 24}
+    )
+    ds, targets = (
+        mg.from_gaze(table, (60, 80)),
+        pd.DataFrame({"observer": [1, 10], "x": 30, "y": 20, "onset": 0}),
+    )
+    with pytest.raises(mg.InputError, match="Use the same labels, as text"):
+        mg.accuracy(ds, targets)
+    with pytest.raises(mg.InputError, match="column participant"):
+        mg.accuracy(ds, targets.rename(columns={"observer": "participant"}))

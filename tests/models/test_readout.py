@@ -118,7 +118,7 @@ def test_saved_test_maps_equal_predictions_and_learnt_scenes_get_no_score(model)
     ds, test = spots(), model.settings.split["test"]
     np.testing.assert_allclose(model.test_maps(ds), mg.predict(ds.sel(scene=test), model), rtol=5e-3)
     result = mg.evaluate(ds, [model], metrics="ig", gold=False)
-    assert result.kind[1] == "density" and sorted(result.dropna("scene").scene.values) == test
+    assert result.scored_as[1] == "density" and sorted(result.dropna("scene").scene.values) == test
 
 
 def test_learnt_images_are_known_after_preprocessing(model):

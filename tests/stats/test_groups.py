@@ -273,3 +273,34 @@ def test_the_faces_have_mnes_largest_cluster(shared, tmp_path):
     assert largest[["pixels", "mass", "peak_t", "x", "y"]].tolist() == pytest.approx(
         [2157, -5131, -3.265, 61, 289], rel=2e-4
     )
+
+
+def test_conditions_count_once_in_a_map_however_many_trials_each_group_has():
+    rng, tasks = np.random.default_rng(0), ["easy", "easy#2", "easy#3", "hard", "hard#2", "hard#3"]
+    took_part = np.repeat([[1, 1, 1, 1, 0, 0], [1, 0, 0, 1, 1, 1]], 5, axis=0)[None, ..., None]
+    x, y = rng.normal(np.repeat([10, 30], 3)[:, None], 2, (1, 10, 6, 20)), rng.normal(10, 2, (1, 10, 6, 20))
+    dims = ("scene", "observer", "task", "fixation")
+    gaze = {
+        "fixation_x": (dims, np.where(took_part, x, np.nan)),
+        "fixation_y": (dims, np.where(took_part, y, np.nan)),
+    }
+    labels = {"scene": ["a"], "observer": [*"0123456789"], "task": tasks, "g": ("observer", [*"aaaaabbbbb"])}
+    ds = xr.Dataset(gaze, labels | {"height": ("scene", [20]), "width": ("scene", [40])}, {"sigma_px": 2})
+    for data in (ds, mg.heatmap(ds)):
+        result = mg.compare_groups(data, "g", over="task")
+        np.testing.assert_allclose(
+            [result[side][..., :20].sum() for side in ("mean_a", "mean_b")], 0.5, atol=1e-3
+        )
+
+
+def test_areas_meet_on_shared_scenes_and_pairs_of_people_are_not_averaged_unasked():
+    values = (
+        np.random.default_rng(0).normal(size=(2, 4, 1)).repeat(2, axis=2) + np.array([0, 9])[:, None, None]
+    )
+    values[1, :, 0] = np.nan
+    coords = {"scene": ["a", "b"], "observer": [*"wxyz"], "area": ["here", "everywhere"]}
+    assert mg.compare_groups(xr.DataArray(values, coords), "area").difference == 0
+    pairs = xr.DataArray(np.eye(4), {"g": ("observer", [*"aabb"])}, ("observer", "predictor"))
+    with pytest.raises(mg.InputError, match="larger group looks more alike"):
+        mg.compare_groups(pairs, "g")
+    assert mg.compare_groups(pairs, "g", over="predictor").difference == 0

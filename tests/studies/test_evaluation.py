@@ -103,11 +103,12 @@ def test_maps_are_predicted_once_or_if_too_many_to_keep_twice_to_the_same_end(sm
         calls.append(1)
         return image[0] ** 2
 
+    monkeypatch.setattr("msgaze.models.calibration.calibrate._MOST_FITTED", 4)
     once = mg.calibrate(model, ds).compute(scheduler="synchronous")
     monkeypatch.setattr("msgaze.models.calibration.calibrate._MOST_KEPT", 5)
     assert len(calls) == 6
     xr.testing.assert_identical(mg.calibrate(model, ds).compute(scheduler="synchronous"), once)
-    assert len(calls) == 6 + 12
+    assert len(calls) == 6 + 5 + 6
 
 
 def test_newtons_method_finds_what_a_general_optimiser_does():
@@ -148,7 +149,7 @@ def test_a_sample_of_scenes_is_the_same_under_any_chunking_and_order():
 
 def test_each_metric_gets_its_own_map(small, scores):
     ds, truth = small
-    assert scores.kind.values.tolist() == ["baseline", "density", "calibrated", "calibrated", "gold"]
+    assert scores.scored_as.values.tolist() == ["baseline", "density", "calibrated", "calibrated", "gold"]
     bias = mg.center_bias(ds)
     for name, density in {"true": truth, "cubed": mg.calibrate(truth**3, ds), "center-bias": bias}.items():
         ranks = density.copy(
@@ -196,7 +197,7 @@ def test_ig_is_the_likelihood_under_mit_too_and_logarithms_are_densities(small, 
     ds, truth = small
     mit = mg.evaluate(ds, {"true": np.log(truth)}, metrics=["sauc", "auc"], convention="mit")
     np.testing.assert_allclose(mit.ig, scores.ig.sel(model=mit.model), atol=1e-6)
-    assert mit.kind[1] == "density" and (abs(mit.sauc - scores.sauc).mean("scene") < 0.02).all()
+    assert mit.scored_as[1] == "density" and (abs(mit.sauc - scores.sauc).mean("scene") < 0.02).all()
 
 
 def test_all_are_compared_on_the_scenes_that_each_can_be_scored_on(study):
@@ -243,7 +244,7 @@ def test_joined_and_renamed_results_and_small_densities_keep_their_meaning(small
     half = mg.resize(truth, scale=0.5)
     forms = {"linear": half, "log": np.log(half), "float16": truth.astype("f2").clip(min=1e-7)}
     result = mg.evaluate(ds, forms, metrics="ig", resize=True, gold=False)
-    assert (result.kind[1:] == "density").all()
+    assert (result.scored_as[1:] == "density").all()
     np.testing.assert_allclose(result.ig.sel(model="linear"), result.ig.sel(model="log"), atol=1e-5)
 
 

@@ -38,6 +38,13 @@ def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
         assert any(part in note for note in notes), part
 
 
+def test_bids_labels_match_and_a_doubtful_comma_is_refused(tmp_path):
+    text = 'participant_id,income\nsub-01,"{}"\nsub-02,900\nsub-P3,800\n'
+    assert added(tmp_path, text.format(1500))[0].income.values.tolist() == [1500, 900, 800]
+    with pytest.raises(mg.InputError, match="thousands or decimals"):
+        added(tmp_path, text.format("1,500"))
+
+
 def test_scenes_match_their_files_and_tiles_their_captures(tmp_path):
     tiles = schema.canvas(["a/1_r1c1", "a/1_r1c2", "b"], (8, 9))
     ds, _ = added(tmp_path, "image,kind,height\na\\1.JPG,street,3\nb.png,park,4\n", "scene", tiles)

@@ -127,3 +127,15 @@ def test_one_task_without_images_and_with_an_excluded_trial(tmp_path):
     np.testing.assert_array_equal(found.gaze_x, ds.gaze_x[:, :, :1])
     with pytest.raises(mg.InputError, match="no fixation_x"):
         mg.export_bids(ds[["recorded"]], tmp_path / "none")
+
+
+def test_tiles_are_refused_and_the_command_says_and_drops_what_it_holds_of_people(tmp_path, cli):
+    ds = made.study().assign_coords(
+        name=("observer", schema.labels("abcd")), age=("observer", [20, 30, 40, 50])
+    )
+    with pytest.raises(mg.InputError, match="gaps between their fixations"):
+        mg.export_bids(mg.tile(ds, 1, 2), tmp_path / "tiles")
+    mg.write_dataset(ds, tmp_path / "s.zarr")
+    ran = cli("export", tmp_path / "s.zarr", tmp_path / "out", "--format", "bids", "--without", "name")
+    assert "each observer's age." in ran.out
+    assert list(pd.read_csv(tmp_path / "out/participants.tsv", sep="\t")) == ["participant_id", "age"]

@@ -70,19 +70,36 @@ def calibrate(maps: Source, ds: xr.Dataset, *, folds: int = 5, weights: Weights 
     sizes = {dim: n for dim, n in points.sizes.items() if dim not in _GAZE} | dict(maps.sizes)
     sizes["scene"] = len(captures)
     keep = math.prod(n for dim, n in sizes.items() if dim not in schema.PLANE) <= _MOST_KEPT
-    capture = blocks.Input(xr.DataArray(captures, dims="scene") if "scene" in ds.dims else xr.DataArray(""))
+    labels = {"scene": ds.indexes["scene"]} if "scene" in ds.indexes else {}
+    capture = blocks.Input(
+        xr.DataArray(captures, labels, "scene") if "scene" in ds.dims else xr.DataArray("")
+    )
     inputs = {
         "maps": blocks.planes(maps),
         "capture": capture,
         "points": pt.as_input(points, [dim for dim in schema.TRIAL[1:] if dim not in maps.dims]),
         "learnt": None if learnt is None else blocks.Input(learnt),
     }
-    entries = blocks.per_scene(partial(_entries, absent, keep), inputs, ds, {}, object, most_scenes=128)
+    entries = blocks.per_scene(
+        partial(_entries, absent, keep), inputs, _candidates(ds), {}, object, most_scenes=128
+    )
     fits = fitting.fitted(entries, ds, partial(_fit, folds, keep))
     inputs = {"maps": None if keep else inputs["maps"], "capture": capture, "fits": blocks.Input(fits)}
     densities = blocks.per_scene(partial(_densities, absent), inputs, ds, schema.canvas_of(ds), np.float32)
-    coords = {name: blocks.chunked_like(coord.variable, densities) for name, coord in entries.coords.items()}
+    coords = {name: blocks.chunked_like(c.variable, densities) for name, c in entries.coords.items() if keep}
     return densities.assign_coords(coords).rename(maps.name).assign_attrs(ABSENT | points.attrs, folds=folds)
+
+
+def _candidates(ds: xr.Dataset) -> xr.Dataset:
+    """Of a large collection, the viewed scenes that a sample would take first. No other is read for the fit."""
+    if ds.sizes.get("scene", 1) <= _MOST_KEPT or "scene" not in ds.indexes:
+        return ds
+    seen = np.ones(ds.sizes["scene"], bool)
+    if (recorded := schema.recorded(ds)) is not None and (flags := blocks.at_hand(recorded)).chunks is None:
+        seen = flags.any([dim for dim in flags.dims if dim != "scene"]).values
+    keys = map(fitting.key, schema.captures(ds), ds.indexes["scene"])
+    order = sorted(zip(~seen, keys, range(len(seen)), strict=True))
+    return ds.isel(scene=sorted(place for *_, place in order[:_MOST_KEPT]))
 
 
 def _small(plane: np.ndarray, absent: bool, scene: blocks.Scene) -> mapping.Small | None:
