@@ -233,10 +233,11 @@ def test_aligned_scenes_can_be_taken_together_or_compared():
     ds = made.study(sizes=[(20, 30)] * 4, observers=6, tasks=["free"]).isel(task=0)
     ds = ds.assign_coords(group=("observer", list("aaabbb")), kind=("scene", list("uvuv")))
     maps = mg.heatmap(ds)
-    sides = xr.concat([maps[0::2].sum("scene"), maps[1::2].sum("scene")], xr.Variable("side", ["u", "v"]))
+    even = maps / maps.sum(["y", "x"])
+    sides = xr.concat([even[0::2].sum("scene"), even[1::2].sum("scene")], xr.Variable("side", ["u", "v"]))
     for data in (ds, maps):
         together = mg.compare_groups(data, "group", over="scene")
-        np.testing.assert_allclose(together.t, mg.compare_groups(maps.sum("scene"), "group").t, atol=1e-3)
+        np.testing.assert_allclose(together.t, mg.compare_groups(even.sum("scene"), "group").t, atol=1e-3)
         np.testing.assert_allclose(
             mg.compare_groups(data, "kind").t, mg.compare_groups(sides, "side").t, atol=1e-3
         )

@@ -97,7 +97,7 @@ def test_each_band_and_weighting_has_its_own_fit(small):
 
 
 def test_maps_are_predicted_once_or_if_too_many_to_keep_twice_to_the_same_end(small, monkeypatch):
-    ds, calls = small[0].assign(cube=small[1].expand_dims(band=["1"])).chunk(scene=2), []
+    ds, calls = small[0].assign(cube=small[1].expand_dims(band=["1"])).chunk(scene=1), []
 
     def model(image):
         calls.append(1)

@@ -75,7 +75,7 @@ def calibrate(maps: Source, ds: xr.Dataset, *, folds: int = 5, weights: Weights 
         xr.DataArray(captures, labels, "scene") if "scene" in ds.dims else xr.DataArray("")
     )
     inputs = {
-        "maps": blocks.planes(maps),
+        "maps": blocks.planes(blocks.unshared(maps)),
         "capture": capture,
         "points": pt.as_input(points, [dim for dim in schema.TRIAL[1:] if dim not in maps.dims]),
         "learnt": None if learnt is None else blocks.Input(learnt),
