@@ -49,6 +49,8 @@ CALLS = {
     "agreement": (lambda ds, out: mg.agreement(ds), "agreement"),
     "consistency, fit_decay": (lambda ds, out: mg.fit_decay(mg.consistency(ds)), "consistency"),
     "aoi": (lambda ds, out: mg.aoi(ds, BOX), None),
+    "saccades": (lambda ds, out: mg.saccades(ds), None),
+    "scanpath_similarity": (lambda ds, out: mg.scanpath_similarity(ds), "scanpaths"),
     "rgb": (lambda ds, out: mg.rgb(ds), None),
     "normalize": (lambda ds, out: mg.normalize(ds), None),
     "gaussian_filter": (lambda ds, out: mg.gaussian_filter(ds, 3), None),

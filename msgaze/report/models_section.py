@@ -31,12 +31,13 @@ def models(section: Section, study: Analyses) -> None:
         "standard. p_next tests IG against the next row of the task, with Holm's correction for all pairs."
     )
     table = rank_models(scores)
-    section.table(
-        "Models on the scenes that all have a map for and did not learn from, with 95% intervals.",
-        cells(to_table(table), "\n{}"),
-        models=table,
-        models_per_scene=scores,
-    )
+    shown = cells(to_table(table), "\n{}").drop(columns="rank")
+    shown = shown.drop(columns="task") if table.sizes.get("task") == 1 else shown
+    others = [name for name in map(str, scores) if name != "ig"]
+    caption = "Models on the scenes that all have a map for and did not learn from, with 95% intervals."
+    section.table(caption, shown.drop(columns=others), models=table, models_per_scene=scores)
+    labels = [name for name in shown if name in table.dims]
+    section.table("The same models by the other metrics.", shown[labels + others])
     section.say(f"Settings: {settings_text(scores.attrs)}.")
     worst = worst_scenes(scores, 3)
     if not worst.sizes["model"]:

@@ -1,5 +1,6 @@
 """A frozen DINOv2, from the Hugging Face hub or a folder."""
 
+import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,13 @@ def _by_head(_: nn.Module, queries: Tensor, keys: Tensor, values: Tensor, *__: A
 @cache
 def has_bfloat16() -> bool:
     return bool(get_host_cpu_features().get("avx512bf16"))
+
+
+def checksum(file: Path) -> str:
+    """Of the weights, whatever names and order a version of transformers gives them."""
+    with reading(file, "DINOv2's weights"), safetensors.safe_open(file, "pt") as held:
+        each = sorted(hashlib.sha256(held.get_tensor(key).float().numpy()).digest() for key in held.keys())  # noqa: SIM118
+    return hashlib.sha256(b"".join(each)).hexdigest()[:32]
 
 
 def is_dino(file: Path) -> bool:

@@ -53,7 +53,7 @@ class ReadoutCourse(Course):
         self.source = choices.backbone or (_source(*start) if start else saved.READOUT_BACKBONE)
         self.file = dino.dino_file(self.source)
         self.backbone = dino.read_dino(self.file)
-        self.digest = features.digest(self.backbone)
+        self.digest = dino.checksum(self.file)
         if start:
             _check_backbone(self.digest, self.source, *start)
         size = choices.size or (start.settings.size if start else _SIZE)
@@ -166,8 +166,8 @@ class ReadoutCourse(Course):
     def read(folder: Path, backbone: str | None, device: torch.device) -> Readout:
         settings = saved.read_settings(folder)
         source = backbone or _source(folder, settings)
-        features_of = dino.read_dino(dino.dino_file(source))
-        _check_backbone(features.digest(features_of), source, folder, settings)
+        features_of = dino.read_dino(file := dino.dino_file(source))
+        _check_backbone(dino.checksum(file), source, folder, settings)
         with reading(folder / WEIGHTS, "a readout model's weights"), torch.random.fork_rng(devices=[]):
             (head := _head(features_of, settings)).load_state_dict(_state(folder))
         return Readout(features_of.placed(device), head.to(device)).eval()
