@@ -21,3 +21,11 @@ def as_dimension(name: str, value: Numbers) -> xr.DataArray:
     if len(np.unique(values)) < values.size:
         raise InputError(f"{name} lists a value twice: {value!r}.")
     return xr.DataArray(values, coords={name: np.asarray(value)}) if values.ndim else xr.DataArray(values)
+
+
+def rising(name: str, given: object, wanted: str, most: float = np.inf) -> np.ndarray:
+    """The edges of one or more windows. `wanted` describes them in the error."""
+    edges = np.asarray(given, float)
+    if edges.ndim != 1 or not 2 <= len(edges) <= most or not (np.diff(edges) > 0).all():
+        raise InputError(f"{name} must be {wanted}, not {given!r}.")
+    return edges

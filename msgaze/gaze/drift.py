@@ -9,6 +9,7 @@ import xarray as xr
 
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError
+from msgaze.core.parameters import rising
 from msgaze.gaze.detect import sample_inputs, trial_at
 from msgaze.maps.heatmap import with_heatmap
 from msgaze.maps.weights import onsets
@@ -61,8 +62,7 @@ def correct_drift(
     >>> ds.drift_x.item(), ds.gaze_x.max().item()
     (3.0, 70.0)
     """
-    if np.shape(window_ms) != (2,) or not window_ms[0] < window_ms[1]:
-        raise InputError(f"window_ms must be two rising times, not {window_ms!r}.")
+    rising("window_ms", window_ms, "two rising times", 2)
     limit, rule = _limit(ds, max_offset_deg, max_offset_px)
     inputs = _gaze(ds, estimate_onsets) | {"limit": blocks.Input(limit)} | _cross(target)
     found = blocks.per_scene(partial(_offsets, tuple(window_ms)), inputs, ds, {"axis": 2}, np.float64)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError
+from msgaze.core.parameters import rising
 from msgaze.gaze.detect import sample_inputs, trial_at
 from msgaze.maps.weights import window_coords
 
@@ -63,11 +64,11 @@ def pupil(
     inputs = sample_inputs(ds)
     if not (kinds := [kind for kind, variable in schema.PUPILS.items() if variable.name in ds]):
         raise InputError("The dataset has no pupil sizes. Ingest a tracker's export that includes them.")
-    _rising("baseline_ms", baseline_ms, "two rising times", 2)
+    rising("baseline_ms", baseline_ms, "two rising times", 2)
     edges = (
         np.array([baseline_ms[1], np.inf])
         if edges_ms is None
-        else _rising("edges_ms", edges_ms, "rising times")
+        else rising("edges_ms", edges_ms, "rising times")
     )
     if not 0 <= margin_ms < np.inf:
         raise InputError(f"margin_ms must be 0 or more, not {margin_ms}.")
@@ -89,13 +90,6 @@ def pupil(
     )
     attrs = {"baseline_ms": "{:g} to {:g}".format(*baseline_ms), "margin_ms": margin_ms} | schema.marks(ds)
     return xr.Dataset({name: table.isel(measure=i) for i, name in enumerate(names)}, attrs=attrs)
-
-
-def _rising(name: str, given: Sequence[float], wanted: str, most: float = np.inf) -> np.ndarray:
-    times = np.asarray(given, float)
-    if times.ndim != 1 or not 2 <= len(times) <= most or not (np.diff(times) > 0).all():
-        raise InputError(f"{name} must be {wanted}, not {given!r}.")
-    return times
 
 
 def _pupil(

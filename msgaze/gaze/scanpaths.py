@@ -10,6 +10,7 @@ import xarray as xr
 
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, choose
+from msgaze.core.took_place import with_took_place
 from msgaze.gaze import _align
 from msgaze.gaze.saccades import path_inputs
 
@@ -127,13 +128,7 @@ def _labelled(scores: xr.DataArray, ds: xr.Dataset, between: str) -> xr.DataArra
     scores = scores.assign_coords(coords).assign_coords(predictor=ds[between].values)
     if (recorded := schema.recorded(ds)) is None:
         return scores
-    own = blocks.at_hand(recorded)
-    other = xr.Variable(["predictor" if dim == between else dim for dim in own.dims], own.data)
-    both = own & other & xr.Variable((between, "predictor"), ~np.eye(ds.sizes[between], dtype=bool))
-    both = xr.Variable(both.dims, both.data, schema.TOOK_PLACE.attrs).transpose(
-        *scores.dims, missing_dims="ignore"
-    )
-    return scores.assign_coords({schema.TOOK_PLACE.name: blocks.chunked_like(both, scores)})
+    return with_took_place(scores, blocks.at_hand(recorded), between)
 
 
 def _all_pairs(

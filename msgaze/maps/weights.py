@@ -13,7 +13,7 @@ import xarray as xr
 
 from msgaze.core import blocks, schema, settings
 from msgaze.core.errors import InputError, choose
-from msgaze.core.parameters import Numbers, as_dimension
+from msgaze.core.parameters import Numbers, as_dimension, rising
 from msgaze.maps.consensus import posterior
 from msgaze.maps.points import weighted_points, weights_input
 
@@ -184,9 +184,7 @@ def window(
     if (edges_ms is None) == (edges_index is None):
         raise InputError("Give either edges_ms or edges_index.")
     unit, given = ("ms", edges_ms) if edges_index is None else ("index", edges_index)
-    edges = np.asarray(given, float)
-    if edges.ndim != 1 or len(edges) < 2 or not (np.diff(edges) > 0).all():
-        raise InputError(f"edges_{unit} must be two or more rising numbers, not {given!r}.")
+    edges = rising(f"edges_{unit}", given, "two or more rising numbers")
     begin = order(ds) if unit == "index" else onsets(ds, estimate_onsets)
     timed = unit == "ms" and "fixation_duration" in ds
     lengths = blocks.Input(ds["fixation_duration"], _ALONG) if timed else None

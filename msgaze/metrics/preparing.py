@@ -8,6 +8,7 @@ import xarray as xr
 
 from msgaze.core import blocks, schema
 from msgaze.core.errors import InputError, choose
+from msgaze.core.took_place import with_took_place
 from msgaze.maps import crowd
 from msgaze.maps import points as pt
 from msgaze.maps.blur import Blur
@@ -128,15 +129,7 @@ def with_trials(
     if (recorded := schema.recorded(ds)) is None:
         return scores
     flags = (pool if isinstance(pool, Pooling) else Pooling.of(ds, pool)).flags(blocks.at_hand(recorded))
-    if pairs_of:
-        theirs = xr.Variable(["predictor" if dim == pairs_of else dim for dim in flags.dims], flags.data)
-        flags = (
-            flags & theirs & xr.Variable((pairs_of, "predictor"), ~np.eye(flags.sizes[pairs_of], dtype=bool))
-        )
-    flags = blocks.chunked_like(xr.Variable(flags.dims, flags.data, schema.TOOK_PLACE.attrs), scores)
-    return scores.assign_coords(
-        {schema.TOOK_PLACE.name: flags.transpose(*scores.dims, missing_dims="ignore")}
-    )
+    return with_took_place(scores, flags, pairs_of)
 
 
 def as_dataset(

@@ -12,7 +12,7 @@ from msgaze.stats.inference import paired
 from msgaze.stats.summary import as_array, in_units, labelled, on_same_scenes, summarize
 
 BASELINE, CALIBRATED, DENSITY, GOLD = "baseline", "calibrated", "density", "gold"
-_USUAL = (CENTER_BIAS, GOLD_STANDARD)
+_USUAL = {CENTER_BIAS: BASELINE, GOLD_STANDARD: GOLD}
 
 
 def rank_models(
@@ -89,12 +89,15 @@ def _checked(scores: xr.Dataset) -> xr.Dataset:
     return first
 
 
+def _kinds(bits: xr.DataArray) -> np.ndarray:
+    """Each row's `scored_as`, which outlasts renaming it for a paper. Where that was lost, its label tells."""
+    if "scored_as" in bits.coords:
+        return bits["scored_as"].values
+    return np.array([_USUAL.get(label, "") for label in bits["model"].values])
+
+
 def _row(bits: xr.DataArray, kind: str) -> xr.DataArray | None:
-    """By its kind, as rows get renamed for a paper; by its label where the kinds were lost."""
-    usual = CENTER_BIAS if kind == BASELINE else GOLD_STANDARD
-    found = np.flatnonzero(
-        bits["scored_as"] == kind if "scored_as" in bits.coords else bits["model"] == usual
-    )
+    found = np.flatnonzero(_kinds(bits) == kind)
     return bits.isel(model=found[0], drop=True) if len(found) else None
 
 
@@ -128,10 +131,8 @@ def worst_scenes(scores: xr.Dataset, n: int = 5) -> xr.Dataset:
     known = [(kind, row) for kind in (GOLD, BASELINE) if (row := _row(bits, kind)) is not None]
     if not known or n < 1:
         raise InputError(f"This needs the row {GOLD_STANDARD} or {CENTER_BIAS}, and an n of 1 or more.")
-    yardsticks = (
-        bits["scored_as"].isin([GOLD, BASELINE]) if "scored_as" in bits.coords else bits["model"].isin(_USUAL)
-    )
-    missed = (known[0][1] - bits.isel(model=~yardsticks.values)).transpose(..., "model", "scene")
+    yardsticks = np.isin(_kinds(bits), [GOLD, BASELINE])
+    missed = (known[0][1] - bits.isel(model=~yardsticks)).transpose(..., "model", "scene")
     order = np.argsort(-missed.values, axis=-1, kind="stable")[..., :n]
     values, dims = np.take_along_axis(missed.values, order, -1), (*missed.dims[:-1], "rank")
     labels = np.where(np.isnan(values), "", schema.labels(missed["scene"].values)[order])
